@@ -1,0 +1,47 @@
+cmake_minimum_required(VERSION 3.24)
+project(caffe2onnx_ops LANGUAGES NONE)
+
+# The converter works without the library, so a missing or broken compiler must not stop the installation.
+include(CheckLanguage)
+check_language(CXX)
+if(NOT CMAKE_CXX_COMPILER)
+  message(WARNING "No working C++ compiler was found, so caffe2onnx's custom-op library is not built.")
+  install(CODE "")
+  return()
+endif()
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+enable_language(CXX)
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+include_directories(${PROJECT_SOURCE_DIR})
+
+# Fused multiply-adds would round differently from one device to the next. Without traps, selections vectorise.
+if(MSVC)
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:/fp:precise>)
+else()
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fno-trapping-math;-Wall;-Wextra>")
+endif()
+
+add_library(cpu_kernels OBJECT
+  common/checks.cc common/detection_output.cc common/prior_box.cc common/region.cc common/yolo.cc common/yolo_box.cc
+  cpu/detection_output.cc cpu/prior_box.cc cpu/ranking.cc cpu/region.cc cpu/yolo_box.cc)
+add_library(ort_glue OBJECT ort/domain.cc ort/node_call.cc)
+
+add_library(caffe2onnx_ops SHARED ort/library.cc)
+target_link_libraries(caffe2onnx_ops PRIVATE cpu_kernels ort_glue)
+
+# Hidden visibility does not cover the standard library's templates or the static CUDA runtime.
+if(APPLE)
+  target_link_options(caffe2onnx_ops PRIVATE
+    LINKER:-exported_symbol,_RegisterCustomOps LINKER:-exported_symbol,_Caffe2OnnxProviders)
+elseif(WIN32)
+  set_target_properties(caffe2onnx_ops PROPERTIES PREFIX "")
+else()
+  target_link_options(caffe2onnx_ops PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/ort/exports.map)
+endif()
+install(FILES $<TARGET_FILE:caffe2onnx_ops> DESTINATION caffe2onnx/lib)

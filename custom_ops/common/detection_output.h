@@ -1,0 +1,60 @@
+// DetectionOutput for every device: attributes, shapes, a candidate's box, and the output's rows.
+#pragma once
+
+#include "common/boxes.h"
+#include "common/checks.h"
+#include "common/keys.h"
+
+namespace caffe2onnx {
+
+struct DetectionParams {
+  explicit DetectionParams(const Attributes& attributes);
+
+  int classes;
+  int background;
+  int top_k, keep_top_k;  // INT_MAX where there is no limit.
+  CodeType code_type;
+  bool share_location, variance_in_target, clip;
+  float confidence_threshold;
+  OverlapLimit overlap;
+};
+
+// The checked inputs of one call.
+struct DetectionBatch : DetectionParams {
+  static constexpr int kRowSize = 7;
+
+  DetectionBatch(const DetectionParams& params, const Call& call);
+
+  // With nothing found in the whole batch, Caffe writes a placeholder for each image.
+  Shape OutputShape(int64_t found) const;
+
+  HOST_DEVICE const float* Scores(int image) const { return scores + image * priors * classes; }
+
+  HOST_DEVICE Box DecodedBox(int image, int label, int prior) const {
+    const int shared = image * priors + prior;
+    const float* location = locations + 4 * (share_location ? shared : shared * classes + label);
+    const float* corners = prior_values + image * prior_stride + 4 * prior;
+    const float* variance = corners + 4 * priors;
+    float offset[4];
+    for (int i = 0; i < 4; ++i) offset[i] = variance_in_target ? location[i] : variance[i] * location[i];
+    return Decode(code_type, LoadBox(corners), offset);
+  }
+
+  HOST_DEVICE void WriteRow(int image, int label, float score, const Box& box, float* row) const {
+    row[0] = static_cast<float>(image);
+    row[1] = static_cast<float>(label);
+    row[2] = score;
+    StoreBox(clip ? Clipped(box) : box, row + 3);
+  }
+
+  HOST_DEVICE static void WritePlaceholder(int image, float* row) {
+    row[0] = static_cast<float>(image);
+    for (int i = 1; i < kRowSize; ++i) row[i] = -1;
+  }
+
+  int images, priors;
+  int prior_stride;  // 0 where one set of priors serves every image.
+  const float *locations, *scores, *prior_values;
+};
+
+}  // namespace caffe2onnx
