@@ -27,13 +27,20 @@ else()
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fno-trapping-math;-Wall;-Wextra>")
 endif()
 
-add_library(cpu_kernels OBJECT
-  common/checks.cc common/detection_output.cc common/prior_box.cc common/region.cc common/yolo.cc common/yolo_box.cc
-  cpu/detection_output.cc cpu/prior_box.cc cpu/ranking.cc cpu/region.cc cpu/yolo_box.cc)
+file(GLOB cpu_sources CONFIGURE_DEPENDS common/*.cc cpu/*.cc)
+add_library(cpu_kernels OBJECT ${cpu_sources})
 add_library(ort_glue OBJECT ort/domain.cc ort/node_call.cc)
 
 add_library(caffe2onnx_ops SHARED ort/library.cc)
 target_link_libraries(caffe2onnx_ops PRIVATE cpu_kernels ort_glue)
+
+file(GLOB cuda_sources CONFIGURE_DEPENDS cuda/*.cu)
+include(cuda/toolchain.cmake)
+if(with_cuda)
+  add_library(cuda_kernels OBJECT ${cuda_sources})
+  target_link_libraries(caffe2onnx_ops PRIVATE cuda_kernels)
+  target_compile_definitions(caffe2onnx_ops PRIVATE CAFFE2ONNX_WITH_CUDA)
+endif()
 
 # Hidden visibility does not cover the standard library's templates or the static CUDA runtime.
 if(APPLE)
@@ -45,3 +52,8 @@ else()
   target_link_options(caffe2onnx_ops PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/ort/exports.map)
 endif()
 install(FILES $<TARGET_FILE:caffe2onnx_ops> DESTINATION caffe2onnx/lib)
+
+option(CAFFE2ONNX_TESTS "Also build the test harness and the host's stand-in for CUDA" OFF)
+if(CAFFE2ONNX_TESTS)
+  add_subdirectory(tests)
+endif()

@@ -32,10 +32,19 @@ class NodeAttributes final : public Attributes {
   }
 
   template <class T>
-  std::optional<std::vector<T>> List(OrtStatus* (*get)(const OrtKernelInfo*, const char*, T*, size_t*),
-                                     const char* name) const {
+  using GetList = OrtStatus* (*)(const OrtKernelInfo*, const char*, T*, size_t*);
+
+  template <class T>
+  std::optional<size_t> Length(GetList<T> get, const char* name) const {
     size_t size = 0;
     if (!Succeeded(api_, get(info_, name, nullptr, &size))) return std::nullopt;
+    return size;
+  }
+
+  template <class T>
+  std::optional<std::vector<T>> List(GetList<T> get, const char* name) const {
+    size_t size = Length(get, name).value_or(0);
+    if (size == 0) return std::nullopt;  // An attribute of another type reads as an empty list.
     std::vector<T> values(size);
     Check(api_, get(info_, name, values.data(), &size));
     return values;
@@ -50,8 +59,8 @@ class NodeAttributes final : public Attributes {
 
   bool Exists(const char* name) const {
     return Scalar(api_.KernelInfoGetAttribute_int64, name) || Scalar(api_.KernelInfoGetAttribute_float, name) ||
-           List(api_.KernelInfoGetAttributeArray_int64, name) || List(api_.KernelInfoGetAttributeArray_float, name) ||
-           List(api_.KernelInfoGetAttribute_string, name);
+           Length(api_.KernelInfoGetAttributeArray_int64, name) ||
+           Length(api_.KernelInfoGetAttributeArray_float, name) || Length(api_.KernelInfoGetAttribute_string, name);
   }
 
   const Api& api_;

@@ -1,6 +1,7 @@
 """Seeded valid nodes, rich in ties, and the damage that turns them into a fuzzer's input."""
 
 import numpy as np
+
 from kernels.nodes import Node, size
 
 
@@ -56,9 +57,15 @@ def detection_output(rng, priors=None, classes=None):
     return Node("DetectionOutput", inputs, attributes)
 
 
-def _head(rng):
-    anchors, classes, new_coords = int(rng.integers(1, 4)), _pick(rng, 1, 2, 7, 20), _pick(rng, 0, 0, 1)
-    shape = (rng.integers(1, 3), anchors * (5 + classes), *rng.integers(1, 15, 2))
+def large_detection_output(rng):
+    """More priors than the GPU holds in shared memory, or more classes than a block has threads."""
+    return detection_output(rng, *_pick(rng, (2500, 2), (2500, 3), (6, 300)))
+
+
+def _head(rng, classes=None, grid=None):
+    anchors, new_coords = int(rng.integers(1, 4)), _pick(rng, 0, 0, 1)
+    classes = classes or _pick(rng, 1, 2, 7, 20)
+    shape = (rng.integers(1, 3), anchors * (5 + classes), *(grid or rng.integers(1, 15, 2)))
     x = rng.uniform(0, 1, shape) if new_coords else rng.normal(0, 1.5, shape)
     attributes = {
         "anchors": rng.uniform(0.5, 6, 2 * anchors).tolist(),
@@ -70,8 +77,8 @@ def _head(rng):
     return x.astype(np.float32), attributes
 
 
-def region(rng):
-    x, attributes = _head(rng)
+def region(rng, classes=None, grid=None):
+    x, attributes = _head(rng, classes, grid)
     attributes |= {
         "decode": _pick(rng, 0, 1, 1, 1),
         "classfix": _pick(rng, 0, -1),
@@ -79,6 +86,10 @@ def region(rng):
         "nms_threshold": _pick(rng, 0.0, 0.1, 0.4),
     }
     return Node("Region", [x, size(*x.shape[2:]) * _pick(rng, 1, 8)], attributes)
+
+
+def large_region(rng):
+    return region(rng, 2, (29, 37)).with_attributes(decode=1, nms_threshold=0.4, thresh=0.01)
 
 
 def yolo_box(rng):

@@ -22,12 +22,12 @@ def model_of(node):
     return helper.make_model(helper.make_graph([call], node.op, inputs, outputs), opset_imports=opsets, ir_version=8)
 
 
-def session_of(node, provider=CPU, threads=1):
+def session_of(node, provider=CPU, threads=1, arena=False):
     options = onnxruntime.SessionOptions()
     options.register_custom_ops_library(str(caffe2onnx.library_path()))
     options.intra_op_num_threads = threads
     options.log_severity_level = 4
-    options.enable_cpu_mem_arena = False  # An arena would hide overruns from the address sanitizer.
+    options.enable_cpu_mem_arena = arena  # An arena would hide overruns from the address sanitizer.
     if provider == CUDA:
         options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
     return onnxruntime.InferenceSession(model_of(node).SerializeToString(), options, [provider], enable_fallback=False)

@@ -1,0 +1,192 @@
+"""Other implementations of our operators, each on one thread. A peer is a call that returns its result."""
+
+from collections.abc import Callable
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+import onnx
+import onnx.parser
+import onnxruntime
+from kernels.nodes import SOFTMAX, Node
+from kernels.sessions import feed_of
+
+Run = Callable[[], Any]
+Forms = list[Run]  # The ways in which one peer can do the work; none where it is not installed.
+
+
+def _opencv_4() -> Any:
+    if not find_spec("cv2"):
+        return None
+    import cv2
+
+    cv2.setNumThreads(1)
+    return cv2 if cv2.__version__.startswith("4.") else None
+
+
+def _text(source: str) -> np.ndarray:
+    return np.frombuffer(source.encode(), np.uint8)
+
+
+def opencv_detection(node: Node) -> Forms:
+    if not (cv2 := _opencv_4()):
+        return []
+    given, feed = node.attributes, feed_of(node)
+    # OpenCV sizes its output by keep_top_k, so "no limit" is spelt as one that cannot be reached.
+    keep_top_k = given["keep_top_k"] if given["keep_top_k"] > 0 else given["num_classes"] * given["top_k"]
+    inputs = "".join(f'input: "{name}" input_shape {{ dim: {list(array.shape)} }}\n' for name, array in feed.items())
+    prototxt = f"""{inputs}
+        layer {{
+          name: "out" type: "DetectionOutput" bottom: "in0" bottom: "in1" bottom: "in2" top: "out"
+          detection_output_param {{
+            num_classes: {given["num_classes"]} share_location: true background_label_id: 0 code_type: CENTER_SIZE
+            keep_top_k: {keep_top_k} confidence_threshold: {given["confidence_threshold"]}
+            nms_param {{ nms_threshold: {given["nms_threshold"]} top_k: {given["top_k"]} }}
+          }}
+        }}"""
+    net = cv2.dnn.readNetFromCaffe(_text(prototxt))
+    for name, array in feed.items():
+        net.setInput(cv2.Mat(array, wrap_channels=False), name)
+    return [net.forward]
+
+
+def opencv_region(node: Node) -> Forms:
+    if not (cv2 := _opencv_4()):
+        return []
+    given, x = node.attributes, node.inputs[0]
+    anchors = len(given["anchors"]) // 2
+    section = "[region]\nsoftmax=1" if given["class_activation"] == SOFTMAX else "[yolo]"
+    cfg = (
+        f"[net]\nchannels={x.shape[1]}\nheight={x.shape[2]}\nwidth={x.shape[3]}\n{section}\n"
+        f"anchors={','.join(map(str, given['anchors']))}\nnum={anchors}\nmask={','.join(map(str, range(anchors)))}\n"
+        + "".join(f"{name}={given[name]}\n" for name in ("classes", "thresh", "nms_threshold"))
+    )
+    net = cv2.dnn.readNetFromDarknet(_text(cfg))
+    net.setInput(x)
+    return [net.forward]
+
+
+def _standard_models(node: Node) -> list[onnx.ModelProto]:
+    """DetectionOutput of one image as exporters write it, with rows in no set order."""
+    given = node.attributes
+    priors, classes = node.inputs[2].shape[2] // 4, given["num_classes"]
+    cut_by_top_k = f"""
+        top_k = Constant<value_ints=[{given["top_k"]}]>()
+        best, at = TopK(by_class, top_k)
+        boxes = Gather(decoded, at)
+        candidates = Unsqueeze(best, one)
+        kept = NonMaxSuppression(boxes, candidates, most, overlap, least)
+        label, unused, place = Split<axis=1>(kept)
+        box_at = Concat<axis=1>(label, place)"""
+    uncut = """
+        boxes = Unsqueeze(decoded, zero)
+        candidates = Unsqueeze(by_class, zero)
+        kept = NonMaxSuppression(boxes, candidates, most, overlap, least)
+        image, label, place = Split<axis=1>(kept)
+        box_at = Concat<axis=1>(image, place)"""
+    most = given["keep_top_k"] if given["keep_top_k"] > 0 else classes * given["top_k"]
+    # Leaving top_k out is often faster, and here it changes nothing as long as keep_top_k cuts first.
+    suppressions = [cut_by_top_k, uncut] if given["keep_top_k"] > 0 else [cut_by_top_k]
+    return [
+        onnx.parser.parse_model(f"""
+        <ir_version: 8, opset_import: ["": 17]>
+        detect (float[1, {priors * 4}] in0, float[1, {priors * classes}] in1, float[1, 2, {priors * 4}] in2)
+            => (float[R, 7] rows)
+        <int64[1] zero = {{0}}, int64[1] one = {{1}}, int64[1] classes = {{{classes}}}, int64[1] most = {{{most}}},
+         int64[2] by_four = {{-1, 4}}, int64[2] by_prior = {{{priors}, {classes}}}, float half = {{0.5}},
+         float[1] overlap = {{{given["nms_threshold"]}}}, float[1] least = {{{given["confidence_threshold"]}}}> {{
+            prior_rows = Reshape(in2, by_four)
+            corners, variances = Split<axis=0>(prior_rows)
+            low, high = Split<axis=1>(corners)
+            sizes = Sub(high, low)
+            ends = Add(low, high)
+            centres = Mul(ends, half)
+            locations = Reshape(in0, by_four)
+            offsets = Mul(locations, variances)
+            shift, log_growth = Split<axis=1>(offsets)
+            moved = Mul(shift, sizes)
+            new_centres = Add(moved, centres)
+            growth = Exp(log_growth)
+            new_sizes = Mul(growth, sizes)
+            halves = Mul(new_sizes, half)
+            new_low = Sub(new_centres, halves)
+            new_high = Add(new_centres, halves)
+            decoded = Concat<axis=1>(new_low, new_high)
+            scores = Reshape(in1, by_prior)
+            transposed = Transpose(scores)
+            by_class = Slice(transposed, one, classes, zero)
+            {suppression}
+            kept_scores = GatherND(candidates, kept)
+            kept_boxes = GatherND(boxes, box_at)
+            count = Shape(kept_scores)
+            limit = Min(count, most)
+            unused_scores, order = TopK(kept_scores, limit)
+            caffe_label = Add(label, one)
+            labels = Cast<to=1>(caffe_label)
+            images = Sub(labels, labels)
+            score_column = Unsqueeze(kept_scores, one)
+            all_rows = Concat<axis=1>(images, labels, score_column, kept_boxes)
+            rows = Gather(all_rows, order)
+        }}""")
+        for suppression in suppressions
+    ]
+
+
+def _in_onnxruntime(model: onnx.ModelProto, feed: dict[str, np.ndarray]) -> Run:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+    return lambda: session.run(None, feed)[0]
+
+
+def _in_openvino(model: Any, node: Node) -> Run:
+    import openvino
+
+    settings = {"INFERENCE_NUM_THREADS": 1, "INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False}
+    request = openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
+    return lambda: request.infer(node.inputs, share_inputs=True, share_outputs=True)[0]
+
+
+def onnxruntime_standard(node: Node) -> Forms:
+    return [_in_onnxruntime(model, feed_of(node)) for model in _standard_models(node)]
+
+
+def openvino_standard(node: Node) -> Forms:
+    if not find_spec("openvino"):
+        return []
+    import openvino
+
+    models = [openvino.Core().read_model(model.SerializeToString()) for model in _standard_models(node)]
+    return [_in_openvino(model, node) for model in models]
+
+
+def openvino_detection(node: Node) -> Forms:
+    if not find_spec("openvino"):
+        return []
+    from openvino import Model, opset8
+
+    given = node.attributes
+    attributes = {name: given[name] for name in ("top_k", "nms_threshold", "confidence_threshold")} | {
+        "keep_top_k": [given["keep_top_k"]],
+        "background_label_id": 0,
+        "code_type": "caffe.PriorBoxParameter.CENTER_SIZE",
+        "normalized": True,
+    }
+    inputs = [opset8.parameter(array.shape, np.float32) for array in node.inputs]
+    return [_in_openvino(Model([opset8.detection_output(*inputs, attributes)], inputs), node)]
+
+
+def onnxruntime_copy(array: np.ndarray) -> Forms:
+    shape = ", ".join(map(str, array.shape))
+    source = (
+        f'<ir_version: 8, opset_import: ["": 17]> copy (float[{shape}] x) => (float[{shape}] y) {{ y = Identity(x) }}'
+    )
+    return [_in_onnxruntime(onnx.parser.parse_model(source), {"x": array})]
+
+
+DETECTION_PEERS = {
+    "OpenCV 4": opencv_detection,
+    "OpenVINO": openvino_detection,
+    "onnxruntime, standard operators": onnxruntime_standard,
+    "OpenVINO, standard operators": openvino_standard,
+}

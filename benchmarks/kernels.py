@@ -1,0 +1,120 @@
+"""Checks that the peers agree with the CPU kernels, then times them all on one thread and prints Markdown tables."""
+
+import os
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+
+import kernel_peers as peers
+import kernel_workloads as workloads
+from kernel_peers import Forms
+from kernels.nodes import Node
+from kernels.sessions import feed_of, session_of
+
+ROUNDS = 10
+TURN_SECONDS = 0.03
+Row = list[str]
+
+
+def ours(node: Node) -> Forms:
+    session, feed = session_of(node, arena=True), feed_of(node)
+    return [lambda: session.run(None, feed)[0]]
+
+
+def best_times(contestants: list[Forms]) -> list[float]:
+    """Each one's fastest call in milliseconds, or infinity if it is absent. They take turns, to share any noise."""
+    best = [np.inf] * len(contestants)
+    for _ in range(ROUNDS):
+        for at, forms in enumerate(contestants):
+            for run in forms:
+                turn_ends = time.perf_counter() + TURN_SECONDS
+                while (start := time.perf_counter()) < turn_ends:
+                    run()
+                    best[at] = min(best[at], 1000 * (time.perf_counter() - start))
+    return best
+
+
+def shown(milliseconds: float) -> str:
+    return f"{milliseconds:.3g}" if np.isfinite(milliseconds) else "absent"
+
+
+def ratio(slower: float, faster: float) -> str:
+    return f"{slower / faster:.1f}x" if np.isfinite(slower) else "absent"
+
+
+def detections(output: np.ndarray) -> np.ndarray:
+    """Without the peers' padding, and in one order."""
+    rows = output.reshape(-1, 7)
+    ended = np.logical_or.accumulate((rows[:, 0] < 0) | (rows[:, 2] == 0))
+    rows = rows[~ended]
+    return rows[np.lexsort((rows[:, 3], rows[:, 2], rows[:, 1]))]
+
+
+def require_agreement(name: str, got: np.ndarray, want: np.ndarray) -> None:
+    if got.shape != want.shape or not np.allclose(got, want, rtol=1e-4, atol=1e-5):
+        sys.exit(f"{name} disagrees with our kernel")
+
+
+def detection_rows() -> Iterator[Row]:
+    yield ["DetectionOutput", "Ours", "Floor", *peers.DETECTION_PEERS, "Against OpenCV", "Against the fastest"]
+    variants = {"": {}, ", every score passes": {"confidence_threshold": 0.0}, ", `keep_top_k` -1": {"keep_top_k": -1}}
+    for variant, changes in variants.items():
+        for priors, classes in workloads.SSD_SIZES:
+            node = workloads.detection(priors, classes).with_attributes(**changes)
+            kernel, others = ours(node), {name: peer(node) for name, peer in peers.DETECTION_PEERS.items()}
+            for name, forms in others.items():
+                for run in forms:
+                    require_agreement(name, detections(run()), detections(kernel[0]()))
+            times = own, _, *theirs = best_times([kernel, [node.inputs[1].max], *others.values()])
+            yield [
+                f"{priors:,} x {classes}{variant}",
+                *map(shown, times),
+                ratio(theirs[0], own),
+                ratio(min(theirs), own),
+            ]
+
+
+def region_rows() -> Iterator[Row]:
+    yield ["Region", "Ours", "Floor", "OpenCV 4", "Against OpenCV"]
+    for name, node in workloads.regions().items():
+        kernel, opencv = ours(node), peers.opencv_region(node)
+        for run in opencv:
+            require_agreement("OpenCV 4", run(), kernel[0]()[0])
+        times = own, _, theirs = best_times([kernel, peers.onnxruntime_copy(node.inputs[0]), opencv])
+        yield [name, *map(shown, times), ratio(theirs, own)]
+
+
+def prior_box_rows() -> Iterator[Row]:
+    yield ["PriorBox", "Ours", "A copy of its output", "Against the copy"]
+    for side in (38, 64, 160):
+        kernel = ours(workloads.prior_box(side))
+        times = own, copy = best_times([kernel, peers.onnxruntime_copy(kernel[0]())])
+        yield [f"{side}x{side}x4", *map(shown, times), ratio(copy, own)]
+
+
+def growth_rows() -> Iterator[Row]:
+    yield ["DetectionOutput's time at ten times the", "Priors", "Batch"]
+    for priors, classes in workloads.SSD_SIZES:
+        sizes = [(priors, classes, 1), (10 * priors, classes, 1), (priors, classes, 10)]
+        base, *grown = best_times([ours(workloads.detection(*given)) for given in sizes])
+        yield [f"{priors:,} x {classes}", *(ratio(larger, base) for larger in grown)]
+
+
+def print_table(rows: Iterable[Row]) -> None:
+    for at, row in enumerate(rows):
+        print(f"| {' | '.join(row)} |", flush=True)
+        if at == 0:
+            print("|---" * len(row) + "|")
+    print()
+
+
+if __name__ == "__main__":
+    print("Times in milliseconds.\n")
+    for table in (detection_rows, region_rows, prior_box_rows, growth_rows):
+        print_table(table())

@@ -1,0 +1,43 @@
+// Launching kernels, and sharing work among their threads. The kernels use only blocks, barriers, shared memory and
+// atomicAdd, and are launched through a plain function, so that tests/emulator can run them on the host.
+#pragma once
+
+#include "cuda/runtime.h"
+
+namespace caffe2onnx::cuda {
+
+// Kernels work with any block of at most this many threads.
+constexpr int kThreads = 256;
+
+template <class... Parameters, class... Arguments>
+void LaunchBlocks(const Call& call, int blocks, void (*kernel)(Parameters...), const Arguments&... arguments) {
+  if (blocks == 0) return;
+  cudaLaunchConfig_t config{};
+  config.gridDim.x = blocks;
+  config.blockDim.x = kThreads;
+  config.gridDim.y = config.gridDim.z = config.blockDim.y = config.blockDim.z = 1;
+  config.stream = StreamOf(call);
+  Check(cudaLaunchKernelEx(&config, kernel, arguments...));
+}
+
+// For a kernel that uses ForEachInGrid.
+template <class Function, class... Arguments>
+void LaunchItems(const Call& call, int items, Function kernel, const Arguments&... arguments) {
+  LaunchBlocks(call, items / kThreads + (items % kThreads != 0), kernel, arguments...);
+}
+
+// These share the indices below `count` among threads. Counting unsigned, the last step cannot overflow.
+template <class Visit>
+__device__ void ForEachInBlock(int count, Visit visit) {
+  for (unsigned i = threadIdx.x; i < static_cast<unsigned>(count); i += blockDim.x) visit(static_cast<int>(i));
+}
+
+template <class Visit>
+__device__ void ForEachInGrid(int count, Visit visit) {
+  for (unsigned i = blockIdx.x * blockDim.x + threadIdx.x; i < static_cast<unsigned>(count);
+       i += gridDim.x * blockDim.x) {
+    visit(static_cast<int>(i));
+  }
+}
+
+}  // namespace caffe2onnx::cuda

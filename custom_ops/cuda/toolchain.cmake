@@ -1,0 +1,49 @@
+# Sets with_cuda, and enables the language if it is true.
+
+set(CAFFE2ONNX_CUDA "$ENV{CAFFE2ONNX_CUDA}" CACHE STRING "Build the CUDA kernels: AUTO (the default), ON or OFF")
+string(TOUPPER "${CAFFE2ONNX_CUDA}" cuda_choice)
+if(NOT cuda_choice MATCHES "^(AUTO|ON|OFF)?$")
+  message(FATAL_ERROR "CAFFE2ONNX_CUDA must be AUTO, ON or OFF, not \"${CAFFE2ONNX_CUDA}\".")
+endif()
+set(with_cuda FALSE)
+if(cuda_choice STREQUAL "OFF")
+  return()
+endif()
+
+set(CMAKE_CUDA_STANDARD 17)
+set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
+set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
+add_compile_options($<$<COMPILE_LANGUAGE:CUDA>:--fmad=false>)
+if(NOT CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  set(CMAKE_CUDA_ARCHITECTURES all-major)
+endif()
+
+check_language(CUDA)
+if(CMAKE_CUDA_COMPILER)
+  # An nvcc that is too old, or that chokes on the host's headers, can still pass check_language. So it has to build
+  # one of our files, in a project of its own, where failing does no harm.
+  set(trial ${PROJECT_BINARY_DIR}/cuda_trial)
+  file(WRITE ${trial}/CMakeLists.txt "
+    cmake_minimum_required(VERSION 3.24)
+    set(CMAKE_CUDA_COMPILER \"${CMAKE_CUDA_COMPILER}\")
+    set(CMAKE_CUDA_STANDARD ${CMAKE_CUDA_STANDARD})
+    set(CMAKE_CUDA_ARCHITECTURES ${CMAKE_CUDA_ARCHITECTURES})
+    project(trial CUDA)
+    include_directories(\"${PROJECT_SOURCE_DIR}\")
+    add_library(trial OBJECT \"${PROJECT_SOURCE_DIR}/cuda/prior_box.cu\")")
+  execute_process(
+    COMMAND ${CMAKE_CTEST_COMMAND} --build-and-test ${trial} ${trial}/build
+            --build-generator ${CMAKE_GENERATOR} --build-makeprogram ${CMAKE_MAKE_PROGRAM}
+    RESULT_VARIABLE trial_failed OUTPUT_VARIABLE trial_output ERROR_VARIABLE trial_output)
+  if(trial_failed)
+    message(WARNING "${CMAKE_CUDA_COMPILER} cannot build the CUDA kernels:\n${trial_output}")
+  else()
+    enable_language(CUDA)
+    set(with_cuda TRUE)
+  endif()
+endif()
+
+if(cuda_choice STREQUAL "ON" AND NOT with_cuda)
+  message(FATAL_ERROR "CAFFE2ONNX_CUDA is ON, but no working nvcc of CUDA 11.8 or later was found.")
+endif()
+message(STATUS "CUDA kernels: ${with_cuda}")
