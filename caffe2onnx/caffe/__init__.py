@@ -1,0 +1,1 @@
+"""Caffe's files in, a Net out. Nothing here knows of ONNX."""

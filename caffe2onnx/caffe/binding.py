@@ -1,0 +1,122 @@
+"""Holds a layer's stored blobs against the shapes that it expects, and fills in those that may be filled in."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from caffe2onnx import limits
+from caffe2onnx.caffe.message import Message
+from caffe2onnx.caffe.net import Blob, Layer, Shape
+from caffe2onnx.errors import Error, ShapeError
+from caffe2onnx.tensor import FLOAT, Array, Tensor
+
+POSITIVE = (0.5, 1.0)
+
+
+@dataclass(frozen=True)
+class Weight:
+    """One blob that a layer expects."""
+
+    shape: Sequence[int]
+    filler: Message | None = None
+    """As the prototxt wrote it, if it did."""
+    default: float | None = None
+    """Caffe's constant where no filler is written. It stands in only for a blob after the first."""
+    random_range: tuple[float, float] | None = None
+    """For --random-weights. By default, the range that keeps a convolution's output at the scale of its input."""
+
+
+def take_weights(layer: Layer, *expected: Weight | None) -> list[Tensor]:
+    """The layer's blobs, one for each Weight that is not None."""
+    wanted = [weight for weight in expected if weight is not None]
+    from_file = any(blob.origin != "user" for blob in layer.stored.values())
+    if max(layer.stored, default=-1) >= len(wanted) or (from_file and len(layer.stored) < len(wanted)):
+        raise Error(
+            f"takes {len(wanted)} blob{'s' * (len(wanted) != 1)} of weights, but is given {max(layer.stored) + 1}",
+            "check bias_term, and that the caffemodel was trained with this prototxt.",
+        )
+    layer.blobs = []
+    for index, weight in enumerate(wanted):
+        shape = tuple(weight.shape)
+        if min(shape, default=1) < 1 or math.prod(shape) > limits.ELEMENTS:
+            raise Error(f"blob {index} would have shape {list(shape)}; expected 1 to {limits.ELEMENTS:,} values")
+        if index in layer.stored:
+            layer.blobs.append(_fitted(layer, index, layer.stored[index], shape))
+        elif layer.random_weights:
+            layer.blobs.append(_random(layer, index, shape, weight.random_range))
+        else:
+            layer.blobs.append(_filled(layer, index, shape, weight))
+    return layer.blobs
+
+
+def _fitted(layer: Layer, index: int, blob: Blob, shape: Shape) -> Tensor:
+    if blob.fault:
+        raise Error(blob.fault, "the file is damaged, or comes from a fork that compresses its weights.")
+    tensor, found = blob.tensor, blob.tensor.shape
+    if blob.origin == "user" and tensor.size == 1:
+        return Tensor.full(shape, tensor.array().item())
+    if tensor.size == math.prod(shape):
+        # Legacy blobs always have four axes, and forks disagree on which of them a vector lies along.
+        if _without_leading_ones(found) == _without_leading_ones(shape) or blob.origin == "permissive share":
+            return tensor.reshape(*shape)
+        if (len(shape) <= 1 or blob.origin == "user") and _squeezed(found) in (_squeezed(shape), (tensor.size,)):
+            return tensor.reshape(*shape)
+        if blob.origin == "user" and len(found) == 2 and found[::-1] == _squeezed(shape):
+            layer.note(f"the array of shape {list(found)} given for blob {index} was transposed to fit {list(shape)}")
+            return Tensor.of(tensor.array().T).reshape(*shape)
+    raise ShapeError(
+        f"blob {index} should have shape {list(shape)}, but the weights have shape {list(found)}",
+        "check the input's shape, and that the caffemodel was trained with this prototxt.",
+    )
+
+
+def _squeezed(shape: Shape) -> Shape:
+    return tuple(size for size in shape if size != 1)
+
+
+def _without_leading_ones(shape: Shape) -> Shape:
+    return shape[next((at for at, size in enumerate(shape) if size != 1), len(shape)) :]
+
+
+def _filled(layer: Layer, index: int, shape: Shape, weight: Weight) -> Tensor:
+    filler = weight.filler
+    if filler is not None and filler.type == "bilinear" and len(shape) == 4 and shape[2] == shape[3]:
+        layer.warn(f"has no stored blob {index}; its bilinear filler stands in, as in Caffe")
+        return Tensor.full(shape, 1).times(_bilinear_kernel(shape[3]))
+    if filler is not None:
+        value = filler.value if filler.type == "constant" else None
+    else:
+        value = weight.default if index else None
+    if value is None:
+        raise Error(
+            f"no weights are given for it (blob {index}, shape {list(shape)})",
+            "give the caffemodel that was trained with this prototxt: weights go by layer name. "
+            "--blob supplies one blob, and --random-weights converts a prototxt alone.",
+        )
+    layer.warn(f"has no stored blob {index}; the constant filler {value:g} stands in, as in Caffe")
+    return Tensor.full(shape, value)
+
+
+def _bilinear_kernel(size: int) -> Array:
+    factor = math.ceil(size / 2)
+    ramp = 1 - np.abs(np.arange(size) / factor - (size - 1) / (2 * factor))
+    return np.outer(ramp, ramp)
+
+
+def _random(layer: Layer, index: int, shape: Shape, bounds: tuple[float, float] | None) -> Tensor:
+    specs = layer.message.param
+    key = (specs[index].name if index < len(specs) else "") or f"{layer.name}:{index}"
+    seed = int.from_bytes(hashlib.sha256(key.encode()).digest()[:8])
+    reach = math.sqrt(3 / math.prod(shape[1:])) if len(shape) > 1 else 0.1
+    low, high = bounds or (-reach, reach)
+
+    def read(start: int, stop: int) -> Array:
+        # Each draw gives two values; skipping ahead makes them independent of how the tensor is cut into chunks.
+        bits = np.random.PCG64(seed).advance(start // 2).random_raw((stop + 1) // 2 - start // 2)
+        values = bits.view(np.uint32)[start % 2 :][: stop - start].astype(FLOAT)
+        return values * FLOAT.type((high - low) / 2**32) + FLOAT.type(low)
+
+    return Tensor(shape, read)

@@ -1,0 +1,146 @@
+"""Layer names and blobs from a caffemodel. Only their field numbers are the same in every fork."""
+
+import bisect
+import itertools
+import math
+import mmap
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from caffe2onnx import limits
+from caffe2onnx.caffe import wire
+from caffe2onnx.caffe.file_kinds import refuse_other_than_caffemodel
+from caffe2onnx.caffe.net import Blob
+from caffe2onnx.caffe.text_format import decode_name
+from caffe2onnx.errors import Error, file_errors, located, quoted
+from caffe2onnx.tensor import FLOAT, Array, Tensor
+
+
+class _Layout(NamedTuple):
+    name: int
+    blobs: int
+
+
+_LAYOUTS = {100: _Layout(name=1, blobs=7), 2: _Layout(name=4, blobs=6)}
+_V1_NESTED_V0, _V0 = 1, _Layout(name=1, blobs=50)
+_LEGACY_AXES = (1, 2, 3, 4)
+_DATA, _SHAPE, _DOUBLE_DATA, _RAW_TYPE, _RAW_DATA = 5, 7, 8, 10, 12
+_RAW_TYPES = {0: "<f8", 1: "<f4", 2: "<f2"}
+
+
+@dataclass
+class StoredLayer:
+    name: str = ""
+    blobs: list[Blob] = field(default_factory=list)
+
+
+def read_caffemodel(path: Path) -> list[StoredLayer]:
+    refuse_other_than_caffemodel(path)
+    layers: list[StoredLayer] = []
+    with mapped(path) as data:
+        for item in wire.fields(data, 0, len(data)):
+            if item.number in _LAYOUTS and item.kind == wire.DELIMITED:
+                layers.append(_layer(path, data, item, _LAYOUTS[item.number]))
+            if len(layers) > 2 * limits.LAYERS:
+                raise Error(f"holds more than the limit of {2 * limits.LAYERS:,} stored layers")
+        if not layers:
+            raise Error("holds no layers", "expected a caffemodel; a mean.binaryproto goes to --mean.")
+    return layers
+
+
+def read_binaryproto(path: Path) -> Array:
+    with mapped(path) as data:
+        blob = _blob(path, data, wire.WireField(0, wire.DELIMITED, 0, len(data)), "the mean")
+    if blob.fault:
+        raise Error(blob.fault, "expected a mean.binaryproto.")
+    return blob.tensor.array()
+
+
+@contextmanager
+def mapped(path: Path) -> Iterator[wire.Buffer]:
+    with file_errors(path), path.open("rb") as file, located(path):
+        if not path.stat().st_size:
+            raise Error("the file is empty")
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            yield data
+
+
+def _layer(path: Path, data: wire.Buffer, span: wire.WireField, layout: _Layout) -> StoredLayer:
+    layer, blobs = StoredLayer(), []
+    for item in wire.fields(data, span.start, span.stop):
+        if item.kind != wire.DELIMITED:
+            continue
+        if item.number == layout.name:
+            layer.name = decode_name(data[item.start : item.stop])
+        elif item.number == layout.blobs:
+            blobs.append(item)
+        elif item.number == _V1_NESTED_V0:
+            return _layer(path, data, item, _V0)
+    for index, item in enumerate(blobs):
+        layer.blobs.append(_blob(path, data, item, f"blob {index} of layer {quoted(layer.name)}"))
+    return layer
+
+
+def _blob(path: Path, data: wire.Buffer, span: wire.WireField, what: str) -> Blob:
+    found: dict[int, list[wire.WireField]] = {}
+    for item in wire.fields(data, span.start, span.stop):
+        found.setdefault(item.number, []).append(item)
+
+    def numbers(items: list[wire.WireField]) -> list[int]:
+        return list(itertools.islice((n for item in items for n in wire.integers(data, item)), limits.AXES + 1))
+
+    def number(key: int) -> int:
+        return (numbers(found.get(key, [])) or [0])[-1]
+
+    if any(key in found for key in _LEGACY_AXES):
+        shape = [number(key) for key in _LEGACY_AXES]
+    else:
+        shape = numbers([dim for item in found.get(_SHAPE, []) for dim in wire.fields(data, item.start, item.stop)])
+    sources = ((_DOUBLE_DATA, "<f8"), (_DATA, "<f4"), (_RAW_DATA, _RAW_TYPES.get(number(_RAW_TYPE))))
+    key, dtype = next((s for s in sources if any(item.stop > item.start for item in found.get(s[0], []))), sources[1])
+    if dtype is None:
+        raise Error(f"{what} is raw data of type {number(_RAW_TYPE)}; expected double, float or float16")
+    values = _StoredValues(path, found.get(key, []), dtype, what)
+    is_whole = len(shape) <= limits.AXES and min(shape, default=0) >= 0 and values.count == math.prod(shape)
+    # A layer that the prototxt does not use may be malformed, so the complaint waits until it is used.
+    fault = None if is_whole else f"{what} in {path} has shape {shape} but holds {values.count} values"
+    return Blob(Tensor(tuple(shape) if is_whole else (values.count,), values.read), fault)
+
+
+class _StoredValues:
+    """Read with plain reads: pages of a mapping would count against the process until it is closed."""
+
+    def __init__(self, path: Path, runs: list[wire.WireField], dtype: str, what: str) -> None:
+        self._path, self._dtype, self._what = path.absolute(), np.dtype(dtype), what
+        width = self._dtype.itemsize
+        self._runs = [(run.start, max(run.stride, width)) for run in runs]
+        counts = [(run.stop - run.start - width) // max(run.stride, width) + 1 for run in runs]
+        self._firsts = [0, *itertools.accumulate(counts)]
+        self.count = self._firsts[-1]
+
+    def read(self, start: int, stop: int) -> Array:
+        pieces = []
+        with file_errors(self._path), self._path.open("rb", buffering=0) as file:
+            while start < stop:
+                run = bisect.bisect_right(self._firsts, start) - 1
+                offset, stride = self._runs[run]
+                count = min(min(stop, self._firsts[run + 1]) - start, 2**26)
+                raw = np.empty((count - 1) * stride + self._dtype.itemsize, np.uint8)
+                file.seek(offset + (start - self._firsts[run]) * stride)
+                if file.readinto(raw.data) != raw.size:
+                    raise Error(f"{self._path}: the file changed while it was being read")
+                pieces.append(np.ndarray(count, self._dtype, raw, strides=stride))
+                start += count
+        with np.errstate(all="ignore"):
+            values = np.ascontiguousarray(pieces[0] if len(pieces) == 1 else np.concatenate(pieces or [[]]), FLOAT)
+            if np.isnan(values.max(initial=0)):
+                raise Error(
+                    f"{self._path}: {self._what} holds NaN",
+                    "training had diverged, or the file is damaged; use an earlier snapshot, or replace it with --blob.",
+                )
+        return values

@@ -1,0 +1,59 @@
+"""Names the files that people give in place of a prototxt or a caffemodel."""
+
+import re
+from pathlib import Path
+
+from caffe2onnx.errors import Error, file_errors
+
+_ORDER = "the prototxt comes first: caffe2onnx convert deploy.prototxt weights.caffemodel"
+_DOWNLOAD = "download the file itself, from its raw link."
+_UNPACK = ("an archive", "unpack it first.")
+_SIGNATURES = {
+    rb"version https://git-lfs": ("a Git LFS pointer", f"run `git lfs pull`, or {_DOWNLOAD}"),
+    rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|head|\?xml|!--)": ("a web page", _DOWNLOAD),
+    rb"\x89HDF\r\n": (
+        "an HDF5 file",
+        "for HDF5 weights, save each blob with h5py, as numpy.save('conv1_0.npy', file['data/conv1/0']), and pass it "
+        "as --blob conv1:0=conv1_0.npy; or, with Caffe at hand, run caffe.Net(prototxt, h5, caffe.TEST).save(caffemodel).",
+    ),
+    rb"PK\x03\x04": _UNPACK,
+    rb"\x1f\x8b": _UNPACK,
+    rb"7z\xbc\xaf|Rar!": _UNPACK,
+    # SolverState opens with the iteration, then the name of the caffemodel that was saved with it.
+    rb"(?s)\x08[\x80-\xff]{0,4}[\x00-\x7f]\x12[\x80-\xff]?[\x00-\x7f][^\x00-\x1f]*\.(caffemodel|h5)": (
+        "a solverstate, which holds no weights",
+        "use the .caffemodel of the same iteration.",
+    ),
+    rb"\x08[\x03-\x0f][\x12\x3a]": ("an ONNX model or a solverstate", None),
+}
+_TEXT_NET = re.compile(rb"(?m)^(\xef\xbb\xbf)?\s*(layers?\s*:?\s*[{<]|(name|input|net|base_lr)\s*:)")
+_CONTROL_BYTES = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1f]")
+# NetParameter opens with its name, a layer in either layout, or its inputs.
+_BINARY_NET = re.compile(rb"[\x0a\x12\x1a\x20\x28\x32\x42]|\xa2\x06")
+
+
+def is_caffemodel(path: Path) -> bool:
+    """Whether a file given as the net's definition is binary. Raises if it is neither kind."""
+    head = _head(path, "a prototxt")
+    return bool(_BINARY_NET.match(head) and _CONTROL_BYTES.search(head) and not _TEXT_NET.search(head))
+
+
+def refuse_other_than_caffemodel(path: Path) -> None:
+    head = _head(path, "a caffemodel")
+    if not _CONTROL_BYTES.search(head) and (_TEXT_NET.search(head) or not _BINARY_NET.match(head)):
+        raise Error(f"{path}: expected a caffemodel, found text", _ORDER)
+
+
+def swapped_arguments(path: Path) -> Error:
+    return Error(f"{path}: expected a prototxt, found a caffemodel", _ORDER)
+
+
+def _head(path: Path, expected: str) -> bytes:
+    with file_errors(path), path.open("rb") as file:
+        head = file.read(4096)
+    if not head:
+        raise Error(f"{path}: expected {expected}, but the file is empty", "copy or download it again.")
+    for signature, (kind, hint) in _SIGNATURES.items():
+        if re.match(signature, head):
+            raise Error(f"{path}: expected {expected}, found {kind}", hint)
+    return head

@@ -1,0 +1,170 @@
+"""A net's inputs: the header's two forms, Input layers, and the data layers of a training prototxt."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+
+from caffe2onnx import limits
+from caffe2onnx.caffe.message import Message
+from caffe2onnx.caffe.net import Net, Note, Shape
+from caffe2onnx.errors import Error, did_you_mean, listed, quoted
+
+UNKNOWN_CHANNELS = -1
+
+
+@dataclass
+class Input:
+    name: str
+    shape: Shape | None
+    layer: Message | None = None
+    """The data layer that it replaces."""
+
+
+def is_data_layer(layer: Message) -> bool:
+    return not layer.bottom and ("Data" in layer.type or layer.type == "Python") and layer.type != "DummyData"
+
+
+def split_inputs(definition: Message, layers: list[Message]) -> tuple[list[Input], list[Message]]:
+    """The inputs, and the layers that compute something."""
+    inputs = _header_inputs(definition)
+    # Benchmark nets have nothing but DummyData, which pycaffe's users then fill.
+    dummies_are_inputs = not inputs and not any(layer.type == "Input" or is_data_layer(layer) for layer in layers)
+    computing = []
+    for layer in layers:
+        is_random = any(filler.type != "constant" for filler in layer.dummy_data_param.data_filler)
+        if layer.type == "Input":
+            inputs += _one_per_top(layer, [tuple(shape.dim) for shape in layer.input_param.shape], None)
+        elif layer.type == "DummyData" and (dummies_are_inputs or is_random):
+            inputs += _one_per_top(layer, dummy_shapes(layer), layer)
+        elif is_data_layer(layer):
+            inputs += [Input(top, None if at else _picture_shape(layer), layer) for at, top in enumerate(layer.top)]
+        else:
+            computing.append(layer)
+    seen = set()
+    for item in inputs:
+        if item.name in seen or not item.name:
+            raise Error(f"input {quoted(item.name)} is {'declared twice' if item.name else 'not a name'}")
+        seen.add(item.name)
+    return inputs, computing
+
+
+def dummy_shapes(layer: Message) -> list[Shape]:
+    param = layer.dummy_data_param
+    legacy = [param.num, param.channels, param.height, param.width]
+    if not any(legacy):
+        return [tuple(shape.dim) for shape in param.shape]
+    if any(len(sizes) not in (1, len(layer.top)) for sizes in legacy):
+        raise Error(f"line {layer.line}: num, channels, height and width are each needed once, or once for each top")
+    return [tuple(sizes[at % len(sizes)] for sizes in legacy) for at in range(len(layer.top))]
+
+
+def settle_input_shapes(net: Net, inputs: list[Input], given: Mapping[str, Sequence[int]]) -> None:
+    """Gives each of the net's inputs its shape. In `given`, an empty name stands for the first input."""
+    by_name = {item.name: item for item in inputs}
+    given = {name or next(iter(by_name), ""): shape for name, shape in given.items()}
+    for name in given.keys() - by_name.keys():
+        raise Error(f"there is no input {quoted(name)}; the inputs are {listed(by_name)}", did_you_mean(name, by_name))
+    needed = net.cut().inputs
+    for name in list(net.inputs):
+        item = by_name[name]
+        shape = given.get(name, item.shape)
+        if shape is None and name not in needed:
+            del net.inputs[name]
+            continue
+        if shape is None:
+            source = f"data layer {quoted(item.layer.name)}" if item.layer else "the file"
+            raise Error(f"{source} does not state the shape of {quoted(name)}", _give_shape(name))
+        if name not in given and item.layer and shape[1:2] == (UNKNOWN_CHANNELS,):
+            shape = (shape[0], _channels_from_weights(net, name), *shape[2:])
+        net.inputs[name] = _checked(name, shape)
+        if item.layer:
+            net.notes += _data_layer_notes(item.layer, name, net.inputs[name])
+
+
+def _give_shape(name: str) -> str:
+    return f"give it with --input-shape {quoted(name)[1:-1]}:N,C,H,W"
+
+
+def _checked(name: str, shape: Sequence[int]) -> Shape:
+    if not all(isinstance(size, Integral) and size > 0 for size in shape):
+        raise Error(f"input {quoted(name)} has shape {list(shape)}; expected positive sizes", _give_shape(name))
+    sizes = tuple(map(int, shape))
+    if len(sizes) > limits.AXES or math.prod(sizes) > limits.ELEMENTS:
+        raise Error(f"input {quoted(name)} is past Caffe's limit of {limits.AXES} axes and {limits.ELEMENTS:,} values")
+    return sizes
+
+
+def _header_inputs(definition: Message) -> list[Input]:
+    names, sizes = definition.input, definition.input_dim
+    shapes = [tuple(shape.dim) for shape in definition.input_shape]
+    if sizes and shapes:
+        raise Error("both input_dim and input_shape are given", "keep one of them.")
+    if sizes and len(sizes) != 4 * len(names):
+        raise Error(f"expected four input_dim values for each input, found {len(sizes)} for {len(names)}")
+    if shapes and len(shapes) != len(names):
+        raise Error(f"expected one input_shape for each input, found {len(shapes)} for {len(names)}")
+    shapes = shapes or [tuple(sizes[at : at + 4]) for at in range(0, len(sizes), 4)]
+    return [Input(name, shapes[at] if shapes else None) for at, name in enumerate(names)]
+
+
+def _one_per_top(layer: Message, shapes: list[Shape], replaced: Message | None) -> list[Input]:
+    if len(shapes) not in (0, 1, len(layer.top)):
+        raise Error(f"line {layer.line}: layer {quoted(layer.name)} has {len(shapes)} shapes for {len(layer.top)} tops")
+    return [Input(top, shapes[at % len(shapes)] if shapes else None, replaced) for at, top in enumerate(layer.top)]
+
+
+def _picture_shape(layer: Message) -> Shape | None:
+    if layer.type == "MemoryData":
+        memory = layer.memory_data_param
+        return (memory.batch_size, memory.channels, memory.height, memory.width)
+    transform = layer.transform_param
+    source = next((layer.values[name] for name in _SOURCES if name in layer.values), layer.data_param)
+    resize = next(iter(transform.all("resize_param")), None)
+    if crop := transform.crop_size or source.crop_size:
+        size = (crop, crop)
+    elif isinstance(resize, Message):
+        size = (resize.get("height"), resize.get("width"))
+    else:
+        size = (source.get("new_height"), source.get("new_width"))
+    if layer.type not in _PICTURE_LAYERS or not all(isinstance(side, int) and side > 0 for side in size):
+        return None
+    if transform.force_gray or not source.get("is_color", True):
+        channels = 1
+    elif transform.force_color or "Image" in layer.type:
+        channels = 3
+    else:
+        channels = len(transform.mean_value) if len(transform.mean_value) > 1 else UNKNOWN_CHANNELS
+    return (source.batch_size or 1, channels, *size)
+
+
+_SOURCES = ("data_param", "image_data_param", "window_data_param")
+_PICTURE_LAYERS = ("Data", "ImageData", "WindowData", "AnnotatedData", "ImageSegData", "BoxData")
+
+
+def _channels_from_weights(net: Net, name: str) -> int:
+    """A database's pictures have whatever channels the first convolution takes."""
+    same_channels = {name}
+    for layer in net.layers:
+        if not same_channels.intersection(layer.bottoms):
+            continue
+        if layer.type == "Convolution" and 0 in layer.stored and len(layer.stored[0].tensor.shape) == 4:
+            return int(layer.stored[0].tensor.shape[1] * layer.convolution_param.group)
+        if layer.type in ("BatchNorm", "Scale", "Power", "Split"):
+            same_channels.update(layer.tops)
+    net.notes.append(Note(f"input {quoted(name)}: nothing states its channels, so 3 are assumed"))
+    return 3
+
+
+def _data_layer_notes(layer: Message, name: str, shape: Shape) -> list[Note]:
+    place = f"layer {quoted(layer.name)} ({layer.type})"
+    notes = [Note(f"{place}: its top {quoted(name)} became an input of shape {list(shape)}")]
+    flags = []
+    for block in (layer.transform_param, *(getattr(layer, source) for source in _SOURCES)):
+        if mean := ",".join(f"{value:g}" for value in block.get("mean_value", [])) or block.get("mean_file"):
+            flags.append(f"--mean {mean}")
+        if block.scale != 1:
+            flags.append(f"--scale {block.scale:g}")
+    if flags and name == layer.top[0]:
+        notes.append(Note(f"{place}: its preprocessing is not copied; it amounts to {' '.join(flags)}", True))
+    return notes

@@ -1,0 +1,112 @@
+"""From a prototxt, or a caffemodel that holds its own definition, to a Net."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from caffe2onnx import limits
+from caffe2onnx.caffe import text_format
+from caffe2onnx.caffe.automatic_crop import settle_crops
+from caffe2onnx.caffe.caffemodel import read_caffemodel
+from caffe2onnx.caffe.dialects import chosen_dialects
+from caffe2onnx.caffe.file_kinds import is_caffemodel, swapped_arguments
+from caffe2onnx.caffe.inputs import is_data_layer, settle_input_shapes, split_inputs
+from caffe2onnx.caffe.message import Message
+from caffe2onnx.caffe.net import Net, Note
+from caffe2onnx.caffe.overrides import apply_overrides
+from caffe2onnx.caffe.rules import is_included
+from caffe2onnx.caffe.stored_definition import read_stored_definition
+from caffe2onnx.caffe.training import detach_losses, remove_scoring
+from caffe2onnx.caffe.unknown_fields import refuse_unknown_fields
+from caffe2onnx.caffe.upgrade import upgraded_layers
+from caffe2onnx.caffe.weights import attach_weights
+from caffe2onnx.caffe.wiring import wire
+from caffe2onnx.errors import Error, did_you_mean, listed, located, quoted
+from caffe2onnx.files import read_text
+from caffe2onnx.options import Options
+
+
+def load_net(
+    definition: Path, caffemodel: Path | None, options: Options, check: Callable[[Net], None] = lambda net: None
+) -> Net:
+    """The whole net at test time, not yet cut to its outputs. `check` may refuse it before any weights are read."""
+    if is_caffemodel(definition):
+        if caffemodel is not None:
+            raise swapped_arguments(definition)
+        message, caffemodel = read_stored_definition(definition), definition
+    else:
+        message = _read_prototxt(definition)
+    net = Net(message.name, str(definition), {}, [], [], dialects=chosen_dialects(options.dialects))
+    with located(definition):
+        inputs, layers = split_inputs(message, _test_time_layers(message, options))
+    net.inputs = {item.name: () for item in inputs}
+    detach_losses(net, layers)
+    last_states = wire(net, layers)
+    all_inputs = dict(net.inputs)
+    remove_scoring(net, inputs)
+    with located(definition):
+        if options.outputs:
+            net.inputs, net.outputs = all_inputs, _chosen_outputs(net, options.outputs, last_states)
+        if not net.outputs:
+            raise Error("nothing is left to output", "name a blob with --outputs, or check --stage and --level.")
+    check(net)
+    attach_weights(net, read_caffemodel(caffemodel) if caffemodel else [], options.blobs)
+    if options.random_weights:
+        net.notes.append(Note("weights that no file gives are random: the results mean nothing", is_warning=True))
+    for layer in net.layers:
+        layer.random_weights = options.random_weights
+    with located(definition):
+        settle_input_shapes(net, inputs, options.input_shapes)
+    settle_crops(net, is_v1=bool(message.layers))
+    return net
+
+
+def _read_prototxt(path: Path) -> Message:
+    text = read_text(path)
+    with located(path):
+        message = Message.parse("NetParameter", text_format.parse(text))
+        if message.has("base_lr", "lr_policy", "max_iter", "net", "train_net"):
+            net = message.get("net") or message.get("train_net")
+            raise Error(
+                "expected a net, found a solver file",
+                f"convert the deploy prototxt, or the net that it names{f', {quoted(str(net))}' if net else ''}.",
+            )
+        header = Message("NetParameter", state=message.state)
+        header.unknown = message.unknown
+        refuse_unknown_fields(header)
+    return message
+
+
+def _test_time_layers(definition: Message, options: Options) -> list[Message]:
+    layers = upgraded_layers(definition)
+    if not layers:
+        raise Error("defines no layers", "expected a Caffe prototxt.")
+    if len(layers) > limits.LAYERS:
+        raise Error(f"defines {len(layers):,} layers, past the limit of {limits.LAYERS:,}")
+    apply_overrides(layers, options.overrides)
+    stages = {*definition.state.stage, *options.stages}
+    level = definition.state.level if options.level is None else options.level
+    written = {top for layer in layers if is_included(layer, stages, level) for top in layer.top} | {*definition.input}
+
+    def is_only_source(layer: Message) -> bool:
+        """A file made for training alone has no data layer for TEST."""
+        if (
+            not is_data_layer(layer)
+            or written.intersection(layer.top)
+            or not is_included(layer, stages, level, "TRAIN")
+        ):
+            return False
+        written.update(layer.top)
+        return True
+
+    return [layer for layer in layers if is_included(layer, stages, level) or is_only_source(layer)]
+
+
+def _chosen_outputs(net: Net, wanted: Sequence[str], last_states: Mapping[str, str]) -> list[str]:
+    blobs = {*net.inputs, *net.producers()}
+    outputs = list(dict.fromkeys(last_states.get(name, name) for name in wanted))
+    for name in outputs:
+        if name not in blobs:
+            tops = next((layer.tops for layer in net.layers if layer.name == name), None)
+            hint = f"that layer writes {listed(tops)}." if tops else did_you_mean(name, blobs)
+            raise Error(f"--outputs: there is no blob {quoted(name)}", hint)
+    return outputs

@@ -1,0 +1,66 @@
+"""What a user's file or option can cause, and how names from a model are shown."""
+
+import difflib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from os import PathLike
+
+
+class Error(Exception):
+    """A file or option that is refused. `reason` says where and why, `hint` what to try."""
+
+    def __init__(self, reason: str, hint: str | None = None) -> None:
+        super().__init__(reason)
+        self.reason = reason
+        self.hint = hint
+
+    def __str__(self) -> str:
+        return f"{self.reason}\nhint: {self.hint}" if self.hint else self.reason
+
+    def at(self, place: object) -> "Error":
+        """The same error, led by the file, line or layer where it arose."""
+        return type(self)(f"{place}: {self.reason}", self.hint)
+
+
+class ShapeError(Error):
+    """Blobs that do not fit together. Another dialect or input size may make them fit."""
+
+
+class ConversionWarning(UserWarning):
+    """The model was converted, on an assumption that its owner should check."""
+
+
+@contextmanager
+def located(place: object) -> Iterator[None]:
+    try:
+        yield
+    except Error as error:
+        raise error.at(place) from None
+
+
+@contextmanager
+def file_errors(path: str | PathLike[str], verb: str = "read") -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise Error(f"{path}: cannot {verb} it: {error.strerror or error}") from None
+
+
+def printable(text: str) -> str:
+    """`text` with control characters spelt out, so that a name cannot drive a terminal or break a report."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def quoted(name: str) -> str:
+    return f'"{printable(name if len(name) <= 200 else name[:200] + "...")}"'
+
+
+def listed(names: Iterable[str], most: int = 8) -> str:
+    shown = [quoted(name) for name in names]
+    return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "")
+
+
+def did_you_mean(name: str, choices: Iterable[str]) -> str | None:
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    nearest = difflib.get_close_matches(name.lower()[:200], by_lower_case, n=1, cutoff=0.75)
+    return f"did you mean {quoted(by_lower_case[nearest[0]])}?" if nearest else None

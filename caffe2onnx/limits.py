@@ -1,0 +1,8 @@
+"""Bounds on what is accepted. Each is far above any real model, and keeps a damaged file from exhausting the machine."""
+
+TEXT_BYTES = 8 * 2**20
+NESTING = 32
+LAYERS = 50_000
+# Caffe's own bounds on a blob.
+AXES = 32
+ELEMENTS = 2**31 - 1

@@ -1,0 +1,92 @@
+"""Everything that steers a conversion. Each field is a keyword of `caffe2onnx.convert` and has a flag."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from caffe2onnx.errors import Error
+from caffe2onnx.files import PathLike
+
+OLDEST_OPSET = 13
+NEWEST_OPSET = 26
+DYNAMIC_CHOICES = ("batch", "spatial", "all")
+YOLO_FORMATS = ("rows", "boxes")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    # Which net, and how to read it.
+    input_shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    outputs: Sequence[str] = ()
+    stages: Sequence[str] = ()
+    level: int | None = None
+    dialects: Sequence[str] = ()
+    overrides: Mapping[str, Any] = field(default_factory=dict)
+    """"LAYER.field" to its new value."""
+    blobs: Mapping[str, PathLike | ArrayLike] = field(default_factory=dict)
+    """"LAYER:INDEX" to an .npy file, an array or a number."""
+    random_weights: bool = False
+    plugins: Sequence[PathLike] = ()
+
+    # What to add before and after it.
+    mean: PathLike | ArrayLike | None = None
+    mean_per_channel: bool = False
+    scale: float | Sequence[float] | None = None
+    swap_rb: bool = False
+    uint8_nhwc: bool = False
+    yolo_cfg: PathLike | None = None
+    yolo_format: str = "rows"
+
+    # The form of the ONNX model.
+    portable: bool = False
+    dynamic: str | None = None
+    fp16: bool = False
+    opset: int = 17
+    optimize: bool = True
+
+    @classmethod
+    def of(cls, **keywords: Any) -> "Options":
+        """None stands for a keyword's default, and a lone name for a list of one."""
+        given = {name: value for name, value in keywords.items() if value is not None}
+        for name in ("outputs", "stages", "dialects", "plugins"):
+            if isinstance(given.get(name), str | os.PathLike):
+                given[name] = [given[name]]
+        return cls(**given)
+
+    def __post_init__(self) -> None:
+        if not OLDEST_OPSET <= self.opset <= NEWEST_OPSET:
+            raise Error(f"opset {self.opset} is outside the supported range, {OLDEST_OPSET} to {NEWEST_OPSET}")
+        if self.dynamic not in (None, *DYNAMIC_CHOICES):
+            raise Error(f"dynamic is {self.dynamic!r}; expected one of {', '.join(DYNAMIC_CHOICES)}")
+        if self.yolo_format not in YOLO_FORMATS:
+            raise Error(f"yolo_format is {self.yolo_format!r}; expected one of {', '.join(YOLO_FORMATS)}")
+        if self.yolo_format != "rows" and self.yolo_cfg is None:
+            raise Error("--yolo-format needs --yolo-cfg", "give the Darknet cfg that the model was made from.")
+
+    def files(self) -> list[Path]:
+        candidates = [*self.plugins, *self.blobs.values(), self.mean, self.yolo_cfg]
+        return [Path(candidate) for candidate in candidates if isinstance(candidate, str | os.PathLike)]
+
+    def to_json(self) -> str:
+        """As a model records them. Files go by their base name, so the model does not depend on where it was made."""
+        values = {item.name: getattr(self, item.name) for item in fields(self)}
+        values["plugins"] = [_recorded(path) for path in self.plugins]
+        values["blobs"] = {key: _recorded(value) for key, value in self.blobs.items()}
+        values["mean"], values["yolo_cfg"] = _recorded(self.mean), _recorded(self.yolo_cfg)
+        return json.dumps(values, sort_keys=True, default=_plain)
+
+
+def _recorded(value: PathLike | ArrayLike | None) -> Any:
+    if isinstance(value, str | os.PathLike):
+        return Path(value).name
+    return value if value is None or np.size(value) <= 16 else "<array>"
+
+
+def _plain(value: Any) -> Any:
+    return dict(value) if isinstance(value, Mapping) else np.asarray(value).tolist()
