@@ -1,0 +1,161 @@
+"""What converters build with: ONNX operators, and shorthands that hide opset differences and run-time sizes."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from caffe2onnx.graph.folding import MOST_ELEMENTS
+from caffe2onnx.graph.model import BOOL, INT64, ONNX_TYPES, Dim, DType, Graph, Size, Value
+from caffe2onnx.graph.nodes import NodeBuilder
+from caffe2onnx.tensor import FLOAT, Tensor
+
+END = 2**31 - 1
+"""As the end of a slice: to the last element."""
+
+
+class Builder(NodeBuilder):
+    def size(self, x: Value, axis: int) -> Size:
+        dim = x.shape[axis]
+        if isinstance(dim, int):
+            return dim
+        size = self.Gather(self.Shape(x), [axis % x.rank], axis=0)
+        size.sizes = (dim,)
+        return size
+
+    def sizes(self, x: Value) -> list[Size]:
+        return [self.size(x, axis) for axis in range(x.rank)]
+
+    def count(self, x: Value, start: int = 0, stop: int | None = None) -> Size:
+        """The product of a range of x's sizes."""
+        count: Size = 1
+        for size in self.sizes(x)[start:stop]:
+            count = count * size
+        return count
+
+    def dim(self, size: Size) -> Dim:
+        return size if isinstance(size, int) else self.dims_in(size)[0]
+
+    def smaller(self, a: Size, b: Size) -> Size:
+        return min(a, b) if isinstance(a, int) and isinstance(b, int) else self.Min(self.vector([a]), self.vector([b]))
+
+    def cast(self, x: Value, dtype: DType = FLOAT) -> Value:
+        return x if x.dtype == dtype else self.Cast(x, to=ONNX_TYPES[dtype])
+
+    def real(self, size: Size) -> Value:
+        """A size as a float32 vector of one element."""
+        return self.cast(self.vector([size]))
+
+    def reshape(self, x: Value, sizes: Sequence[Size]) -> Value:
+        dims = [self.dim(size) for size in sizes]
+        if -1 in dims and x.is_static and all(isinstance(dim, int) for dim in dims):
+            rest = math.prod(int(dim) for dim in x.shape) // -math.prod(int(dim) for dim in dims)
+            sizes = dims = [rest if dim == -1 else dim for dim in dims]  # type: ignore[assignment]
+        if tuple(dims) == x.shape:
+            return x
+        while x.producer and x.producer.op in ("Reshape", "Flatten") and (source := x.producer.inputs[0]):
+            if not source.is_static:
+                break
+            x = source
+        if tuple(dims) == x.shape:
+            return x
+        # A constant target is what other runtimes handle best: 0 copies a size, and -1 takes what is left.
+        target: list[Size] = [
+            0 if isinstance(dim, str) and x.shape[axis : axis + 1] == (dim,) else size
+            for axis, (dim, size) in enumerate(zip(dims, sizes, strict=True))
+        ]
+        if -1 in dims:
+            return self.Reshape(x, target)
+        if sum(isinstance(size, Value) for size in target) == 1:
+            target = [-1 if isinstance(size, Value) else size for size in target]
+        return self.Reshape(x, target, shape=dims)
+
+    def transpose(self, x: Value, *order: int) -> Value:
+        return x if list(order) == sorted(order) else self.Transpose(x, perm=list(order))
+
+    def concat(self, parts: Sequence[Value], axis: int) -> Value:
+        return parts[0] if len(parts) == 1 else self.Concat(*parts, axis=axis)
+
+    def slice(self, x: Value, axis: int, start: Size, stop: Size = END) -> Value:
+        length = x.shape[axis]
+        if isinstance(start, int) and isinstance(stop, int):
+            if start == 0 and stop >= (length if isinstance(length, int) else END):
+                return x
+            if isinstance(length, str) and start >= 0 and 0 <= stop < END:
+                return self.window(x, {axis: (start, stop - start)})
+        return self.Slice(x, [start], [stop], [axis % x.rank])
+
+    def window(self, x: Value, spans: dict[int, tuple[Size, Size]]) -> Value:
+        """Cuts each axis in `spans` to a (start, length) that is known to lie inside it."""
+        spans = {axis % x.rank: span for axis, span in spans.items() if self.dim(span[1]) != x.shape[axis]}
+        if not spans:
+            return x
+        shape = [self.dim(spans[axis][1]) if axis in spans else size for axis, size in enumerate(x.shape)]
+        starts, ends = [start for start, _ in spans.values()], [start + length for start, length in spans.values()]
+        return self.Slice(x, starts, ends, list(spans), shape=shape)
+
+    def flip(self, x: Value, axis: int) -> Value:
+        return self.Slice(x, [-1], [-END], [axis % x.rank], [-1], shape=x.shape)
+
+    def pad(self, x: Value, before: Sequence[int], after: Sequence[int], value: float = 0.0) -> Value:
+        """Pads the last axes."""
+        if not any(before) and not any(after):
+            return x
+        rest = [0] * (x.rank - len(before))
+        return self.Pad(x, [*rest, *before, *rest, *after], self.constant(value, x.dtype))
+
+    def full(self, sizes: Sequence[Size], value: float, dtype: DType = FLOAT) -> Value:
+        return self.Expand(self.constant(value, dtype), list(sizes))
+
+    def arange(self, count: Size, dtype: DType = INT64) -> Value:
+        if isinstance(count, int) and count <= MOST_ELEMENTS:
+            return self.constant(np.arange(count), dtype)
+        return self.cast(self.Range(0, self.Squeeze([count], [0]), 1, shape=[self.dim(count)]), dtype)
+
+    def reduce(self, kind: str, x: Value, axes: Sequence[int], keepdims: bool = True) -> Value:
+        """`kind` is Sum, Mean, Max or the like. No axes means no reduction."""
+        if not axes:
+            return x
+        if self.opset >= 18 or kind == "Sum":
+            return self.op(f"Reduce{kind}", x, list(axes), keepdims=int(keepdims))[0]
+        return self.op(f"Reduce{kind}", x, axes=list(axes), keepdims=int(keepdims))[0]
+
+    def top_k(self, x: Value, count: Size, axis: int = -1) -> tuple[Value, Value]:
+        """The largest values in descending order, and their indices. Of equal values the first comes first."""
+        values, indices = self.op("TopK", x, [count], axis=axis % x.rank, outputs=2)
+        return values, indices
+
+    def indices_where(self, mask: Value) -> Value:
+        return self.Squeeze(self.NonZero(self.reshape(mask, [-1])), [0])
+
+    def weights(self, tensor: Tensor, name: str) -> Value:
+        return self.constant(tensor, name=name)
+
+    def loop(
+        self, trips: Size, state: Sequence[Value], step: Callable[..., Sequence[Value]], unroll_up_to: int = 1
+    ) -> list[Value]:
+        """Runs `step(index, *state)`, which returns the next state and then any values to collect.
+
+        Returns the last state, then each collected value stacked along a new first axis.
+        """
+        if isinstance(trips, int) and 0 < trips <= unroll_up_to:
+            collected = []
+            for index in range(trips):
+                results = step(self.constant(index, INT64), *state)
+                state = results[: len(state)]
+                collected.append([self.Unsqueeze(value, [0]) for value in results[len(state) :]])
+            return [*state, *(self.concat(column, 0) for column in zip(*collected, strict=True))]
+        inputs = [self.value(f"{self.scope}/trip", [], INT64), self.value(f"{self.scope}/running", [], BOOL)]
+        inputs += [self.value(f"{self.scope}/state", value.shape, value.dtype) for value in state]
+        with self.nested() as nodes:
+            results = step(inputs[0], *inputs[2:])
+            # A subgraph's outputs must be its own, and distinct.
+            outputs = [self.add_node("Identity", [x], [(x.dtype, x.shape)], {})[0] for x in (inputs[1], *results)]
+        stacked: list[Any] = [(value.dtype, [self.dim(trips), *value.shape]) for value in results[len(state) :]]
+        return self.add_node(
+            "Loop",
+            [self.Squeeze([trips], [0]), self.constant(True, BOOL), *state],
+            [*((value.dtype, value.shape) for value in state), *stacked],
+            {"body": Graph(f"{self.scope}/body", inputs, outputs, nodes)},
+        )

@@ -1,0 +1,140 @@
+"""Values, nodes and graphs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from caffe2onnx.tensor import Array, Tensor
+
+if TYPE_CHECKING:
+    from caffe2onnx.graph.builder import Builder
+
+DOMAIN = "caffe2onnx"
+DOMAIN_VERSION = 1
+
+Dim = int | str
+"""A size, or the name of one that is known only at run time. Equal names mean equal sizes."""
+DType = np.dtype[Any]
+HALF, INT32, INT64, BOOL, UINT8 = map(np.dtype, (np.float16, np.int32, np.int64, np.bool_, np.uint8))
+ONNX_TYPES = {
+    np.dtype(name): code
+    for name, code in {
+        "float32": 1,
+        "uint8": 2,
+        "int32": 6,
+        "int64": 7,
+        "bool": 9,
+        "float16": 10,
+        "float64": 11,
+    }.items()
+}
+DTYPES = {code: dtype for dtype, code in ONNX_TYPES.items()}
+
+
+@dataclass(eq=False, repr=False)
+class Value:
+    """A tensor in the graph. Arithmetic on it adds nodes, so one formula serves Python's numbers and run-time sizes."""
+
+    builder: Builder
+    dtype: DType
+    shape: tuple[Dim, ...]
+    name: str
+    constant: Tensor | None = None
+    producer: Node | None = None
+    sizes: tuple[Dim, ...] | None = None
+    """What a vector of run-time sizes holds."""
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def is_static(self) -> bool:
+        return all(isinstance(size, int) for size in self.shape)
+
+    def array(self) -> Array | None:
+        return None if self.constant is None else self.constant.array()
+
+    def __add__(self, other: Operand) -> Value:
+        return self if _is(other, 0) else self.builder.Add(self, other)
+
+    def __sub__(self, other: Operand) -> Value:
+        return self if _is(other, 0) else self.builder.Sub(self, other)
+
+    def __mul__(self, other: Operand) -> Value:
+        return self if _is(other, 1) else self.builder.Mul(self, other)
+
+    def __truediv__(self, other: Operand) -> Value:
+        return self if _is(other, 1) else self.builder.Div(self, other)
+
+    def __rsub__(self, other: Operand) -> Value:
+        return self.builder.Sub(other, self)
+
+    def __rtruediv__(self, other: Operand) -> Value:
+        return self.builder.Div(other, self)
+
+    def __neg__(self) -> Value:
+        return self.builder.Neg(self)
+
+    def __and__(self, other: Value) -> Value:
+        return self.builder.And(self, other)
+
+    def __or__(self, other: Value) -> Value:
+        return self.builder.Or(self, other)
+
+    def __invert__(self) -> Value:
+        return self.builder.Not(self)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+    # ONNX's integer division truncates, which is the floor for sizes.
+    __floordiv__ = __truediv__
+    __rfloordiv__ = __rtruediv__
+    # Keeps `array * value` from being taken apart element by element.
+    __array_ufunc__ = None
+
+
+Operand = Value | Tensor | Array | float
+Size = int | Value
+"""A size as a number where it is static, and otherwise as an int64 vector of one element."""
+
+
+def _is(operand: Operand, number: int) -> bool:
+    return isinstance(operand, int | float) and operand == number
+
+
+@dataclass(frozen=True)
+class AttributeReference:
+    """In a function's body, stands for an attribute of the calling node."""
+
+    name: str
+
+
+@dataclass(eq=False)
+class Node:
+    op: str
+    inputs: list[Value | None]
+    outputs: list[Value]
+    attributes: dict[str, Any]
+    name: str
+    domain: str = ""
+
+
+@dataclass(eq=False)
+class Graph:
+    """A model's graph, a Loop's body or a function's body."""
+
+    name: str
+    inputs: list[Value]
+    outputs: list[Value]
+    nodes: list[Node]
+    constants: list[Value] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Function:
+    body: Graph
+    attributes: tuple[str, ...]

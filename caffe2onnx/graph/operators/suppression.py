@@ -1,0 +1,84 @@
+"""Greedy non-maximum suppression with Caffe's rules, from standard operators."""
+
+import numpy as np
+
+from caffe2onnx.graph.builder import END, Builder
+from caffe2onnx.graph.model import INT64, Size, Value
+from caffe2onnx.tensor import FLOAT
+
+# More decreases of the threshold than this become a Loop.
+_MOST_UNROLLED = 16
+
+
+def survivors(g: Builder, boxes: Value, is_candidate: Value, threshold: Value | float, most: Size = END) -> Value:
+    """Rows of (list, 0, position) for the boxes that overlap no earlier survivor by more than the threshold.
+
+    `boxes` is [lists, length, 4], as corners, best first; `is_candidate` is [lists, length].
+    """
+    position = g.arange(g.size(boxes, 1), FLOAT)
+    low, high = g.slice(boxes, 2, 0, 2), g.slice(boxes, 2, 2, 4)
+    # ONNX flips an inverted box, and OpenCV lets empty ones suppress each other. In Caffe both overlap nothing.
+    is_proper = g.Greater(g.reduce("Min", high - low, [2]), 0.0)
+    distant = g.Unsqueeze(position, [1]) * np.array([-2.0, 0, -2, 0]) + np.array([-4098.0, -4098, -4097, -4097])
+    # Ranks stand in for scores, so that no runtime has a tie to break or a negative threshold to refuse.
+    rank = (g.real(g.size(boxes, 1)) - position) * g.cast(is_candidate)
+    return g.NonMaxSuppression(
+        g.Where(is_proper, boxes, distant), g.Unsqueeze(rank, [1]), [most], _vector(g, threshold), _vector(g, 0.5)
+    )
+
+
+def survivor_mask(g: Builder, boxes: Value, is_candidate: Value, threshold: Value | float) -> Value:
+    """[lists, length], 1 for each survivor."""
+    found = survivors(g, boxes, is_candidate, threshold)
+    lists, length = g.sizes(is_candidate)
+    places = g.Gather(found, 0, axis=1) * length + g.Gather(found, 2, axis=1)
+    return g.reshape(marked(g, places, lists * length), [lists, length])
+
+
+def marked(g: Builder, places: Value, count: Size) -> Value:
+    """A float vector of `count` elements, 1 at each of the places."""
+    # One spare element, which is always marked, keeps the scatter from being empty: not every runtime takes that.
+    places = g.Concat(places, [count], axis=0)
+    ones = g.cast(g.GreaterOrEqual(places, 0))
+    return g.window(g.ScatterElements(g.full([count + 1], 0.0), places, ones, axis=0), {0: (0, count)})
+
+
+def adaptive_survivor_mask(g: Builder, boxes: Value, is_candidate: Value, threshold: float, eta: float) -> Value:
+    """As `survivor_mask`, with a threshold that shrinks by `eta` after each survivor for as long as it exceeds 0.5.
+
+    Each shrinking is one step that takes the first box left. What remains then is ordinary suppression.
+    """
+    lists, length = g.sizes(is_candidate)
+    position = g.arange(length, FLOAT)
+    low, high = g.slice(boxes, 2, 0, 2), g.slice(boxes, 2, 2, 4)
+
+    def area(extent: Value) -> Value:
+        return g.Gather(extent, 0, axis=2) * g.Gather(extent, 1, axis=2)
+
+    def take_first(_: Value, kept: Value, left: Value, worst: Value, limit: Value) -> list[Value]:
+        priority = left * (g.real(length) - position)
+        first = g.cast(g.Equal(priority, g.reduce("Max", priority, [1]))) * left
+        index = g.Expand(g.Unsqueeze(g.ArgMax(priority, axis=1), [2]), [lists, 1, 2])
+        its_low, its_high = g.GatherElements(low, index, axis=1), g.GatherElements(high, index, axis=1)
+        shared = area(g.Relu(g.Min(high, its_high) - g.Max(low, its_low)))
+        overlap = g.Where(g.Greater(shared, 0.0), shared / (area(high - low) + area(its_high - its_low) - shared), 0.0)
+        worst, limit = g.Max(worst, overlap), limit * eta
+        return [kept + first, (left - first) * g.cast(g.LessOrEqual(worst, limit)), worst, limit]
+
+    nothing = g.full([lists, length], 0.0)
+    state = [nothing, g.cast(is_candidate), nothing, g.constant(threshold, FLOAT)]
+    steps = _decreases(threshold, eta)
+    trips = steps if steps <= _MOST_UNROLLED else g.smaller(steps, length)
+    kept, left, _, limit = g.loop(trips, state, take_first, unroll_up_to=_MOST_UNROLLED)
+    return kept + survivor_mask(g, boxes, g.Greater(left, 0.5), g.Min(limit, 1.0))
+
+
+def _decreases(threshold: float, eta: float) -> int:
+    """Counted in float32, as Caffe does. No list is long enough for more than 2**24 to matter."""
+    factors = np.full(min(int(np.log(0.5 / threshold) / np.log(eta) * 2) + 4, 2**24), eta, FLOAT)
+    factors[0] = threshold
+    return int((np.cumprod(factors, dtype=FLOAT) > 0.5).sum(dtype=INT64))
+
+
+def _vector(g: Builder, number: Value | float) -> Value:
+    return g.reshape(number if isinstance(number, Value) else g.constant(number, FLOAT), [1])

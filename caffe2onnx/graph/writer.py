@@ -1,0 +1,121 @@
+"""Streams a model to a file, byte for byte as `onnx.save` would write it, holding one chunk of weights at a time."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TypeVar
+
+import onnx
+from google.protobuf.message import Message
+
+from caffe2onnx.files import atomic_write
+from caffe2onnx.graph.export import tensor_header
+from caffe2onnx.graph.model import Value
+from caffe2onnx.tensor import Tensor
+
+PROTOBUF_LIMIT = 2**31 - 1
+_SMALLEST_EXTERNAL = 1024
+# Lets a runtime map each tensor straight from the file.
+_EXTERNAL_ALIGNMENT = 4096
+_GRAPH, _INITIALIZER, _RAW_DATA = 7, 5, 9
+
+Piece = bytes | Tensor
+Progress = Callable[[int, int], None]
+"""Called with the bytes written so far, and the total."""
+M = TypeVar("M", bound=Message)
+
+
+def data_file(path: Path) -> Path:
+    return path.with_name(f"{path.name}.data")
+
+
+def write_model(
+    skeleton: onnx.ModelProto, constants: Sequence[Value], path: Path, progress: Progress | None = None
+) -> dict[Path, int]:
+    """Returns the size of each file written: the model, and past protobuf's limit its weights beside it."""
+    files = {path: _model(skeleton, [_inline(value) for value in constants])}
+    if _length(files[path]) > PROTOBUF_LIMIT:
+        data: list[Piece] = []
+        files[path] = _model(skeleton, list(_external(constants, data_file(path).name, data)))
+        files[data_file(path)] = data
+    sizes = {target: _length(pieces) for target, pieces in files.items()}
+    done = 0
+    with ExitStack() as unfinished:
+        for target, pieces in files.items():
+            file = unfinished.enter_context(atomic_write(target))
+            for chunk in _chunks(pieces):
+                done += file.write(chunk)
+                if progress:
+                    progress(done, sum(sizes.values()))
+            # A full disk must show before either file is renamed.
+            file.flush()
+    return sizes
+
+
+def model_in_memory(skeleton: onnx.ModelProto, constants: Sequence[Value]) -> onnx.ModelProto:
+    model = onnx.ModelProto()
+    model.CopyFrom(skeleton)
+    for value in constants:
+        initializer = model.graph.initializer.add()
+        initializer.CopyFrom(tensor_header(value))
+        initializer.raw_data = b"".join(_chunks([_values(value)]))
+    return model
+
+
+def _values(value: Value) -> Tensor:
+    assert value.constant is not None
+    return value.constant
+
+
+def _inline(value: Value) -> list[Piece]:
+    return [tensor_header(value).SerializeToString(), *_field(_RAW_DATA, [_values(value)])]
+
+
+def _external(constants: Sequence[Value], location: str, data: list[Piece]) -> Iterator[list[Piece]]:
+    offset = 0
+    for value in constants:
+        tensor = _values(value)
+        if tensor.nbytes < _SMALLEST_EXTERNAL:
+            yield _inline(value)
+            continue
+        gap = -offset % _EXTERNAL_ALIGNMENT
+        header = tensor_header(value)
+        header.data_location = onnx.TensorProto.EXTERNAL
+        for key, entry in (("location", location), ("offset", offset + gap), ("length", tensor.nbytes)):
+            header.external_data.add(key=key, value=str(entry))
+        data += [bytes(gap), tensor]
+        offset += gap + tensor.nbytes
+        yield [header.SerializeToString()]
+
+
+def _model(skeleton: onnx.ModelProto, initializers: list[list[Piece]]) -> list[Piece]:
+    tensors = [piece for initializer in initializers for piece in _field(_INITIALIZER, initializer)]
+    return _with_field(skeleton, _GRAPH, _field(_GRAPH, _with_field(skeleton.graph, _INITIALIZER, tensors)))
+
+
+def _with_field(message: M, number: int, pieces: list[Piece]) -> list[Piece]:
+    """The message with `pieces` in place of one field. Protobuf writes fields in the order of their numbers."""
+    fields = message.ListFields()
+    before = type(message)(**{field.name: value for field, value in fields if field.number < number})
+    after = type(message)(**{field.name: value for field, value in fields if field.number > number})
+    return [before.SerializeToString(), *pieces, after.SerializeToString()]
+
+
+def _field(number: int, pieces: list[Piece]) -> list[Piece]:
+    return [_varint(number << 3 | 2) + _varint(_length(pieces)), *pieces]
+
+
+def _varint(number: int) -> bytes:
+    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + _varint(number >> 7)
+
+
+def _length(pieces: Sequence[Piece]) -> int:
+    return sum(len(piece) if isinstance(piece, bytes) else piece.nbytes for piece in pieces)
+
+
+def _chunks(pieces: Sequence[Piece]) -> Iterator[bytes | memoryview]:
+    for piece in pieces:
+        if isinstance(piece, bytes):
+            yield piece
+        else:
+            yield from (chunk.astype(piece.dtype.newbyteorder("<"), "C", copy=False).data for chunk in piece.chunks())
