@@ -1,0 +1,43 @@
+"""The command line: one module for each command. Nothing else in the package prints or exits.
+
+Commands import the rest of the package inside their functions, so that --help stays quick.
+"""
+
+import importlib
+import signal
+import sys
+import threading
+from typing import Any
+
+import click
+
+from caffe2onnx.cli.terminal import show_error
+from caffe2onnx.errors import Error
+
+COMMANDS = ("convert", "validate", "run", "inspect", "zoo", "library")
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return importlib.import_module(f"{__name__}.{cmd_name}").command if cmd_name in COMMANDS else None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        if threading.current_thread() is threading.main_thread():
+            # Unwinds as Ctrl-C does, which removes a partial output.
+            signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+        try:
+            return super().invoke(ctx)
+        except Error as error:
+            show_error(error)
+        except MemoryError:
+            show_error(Error("out of memory", "try a smaller --input-shape."))
+        ctx.exit(1)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="caffe2onnx", message="caffe2onnx %(version)s")
+def main() -> None:
+    """Convert Caffe models to ONNX models that give Caffe's numbers."""

@@ -1,0 +1,111 @@
+"""The flags that steer a conversion, shared by the commands that read a net. Each sets a field of `Options`."""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+F = TypeVar("F", bound=Callable[..., Any])
+# Whether a file can be read is the product's to say, with exit status 1.
+FILE = click.Path(path_type=Path, readable=False)
+
+
+def _parsed(parse: Callable[[Any], Any]) -> Callable[[click.Context, click.Parameter, Any], Any]:
+    def callback(_: click.Context, parameter: click.Parameter, value: Any) -> Any:
+        try:
+            return None if value in (None, ()) else parse(value)
+        except ValueError:
+            raise click.BadParameter(f"expected {parameter.metavar}") from None
+
+    return callback
+
+
+def _shapes(values: tuple[str, ...]) -> dict[str, list[int]]:
+    pairs = (value.rpartition(":") for value in values)
+    return {name: [int(size) for size in sizes.strip("[]()").replace("x", ",").split(",")] for name, _, sizes in pairs}
+
+
+def _names(values: tuple[str, ...]) -> list[str]:
+    return [name.strip() for value in values for name in value.split(",") if name.strip()]
+
+
+def _assignments(values: tuple[str, ...]) -> dict[str, str]:
+    return dict(value.split("=", 1) for value in values)
+
+
+def _blobs(values: tuple[str, ...]) -> dict[str, Any]:
+    return {key: _numbers_or_file(value) for key, value in _assignments(values).items()}
+
+
+def _numbers(text: str) -> list[float]:
+    """A number may be a fraction, such as 1/255."""
+    parts = (number.partition("/") for number in text.split(","))
+    return [float(top) / (float(bottom or 1) or math.nan) for top, _, bottom in parts]
+
+
+def _numbers_or_file(text: str) -> list[float] | Path:
+    try:
+        return _numbers(text)
+    except ValueError:
+        return Path(text)
+
+
+def _group(*flags: Callable[[Any], Any]) -> Callable[[F], F]:
+    def decorate(function: F) -> F:
+        for flag in reversed(flags):
+            function = flag(function)
+        return function
+
+    return decorate
+
+
+def _repeatable(flag: str, field: str, metavar: str, parse: Callable[[Any], Any], text: str) -> Callable[[Any], Any]:
+    return click.option(flag, field, metavar=metavar, multiple=True, callback=_parsed(parse), help=text)
+
+
+def _switch(flag: str, text: str) -> Callable[[Any], Any]:
+    return click.option(flag, is_flag=True, default=None, help=text)
+
+
+# Every flag that is not given arrives as None.
+net_flags = _group(
+    _repeatable("--input-shape", "input_shapes", "NAME:1,3,H,W", _shapes, "An input's shape, in place of the file's."),
+    _repeatable("--outputs", "outputs", "A,B", _names, "The blobs to output; what they do not need is cut off."),
+    _repeatable("--stage", "stages", "NAME", list, "A stage for the layers' include and exclude rules."),
+    click.option("--level", type=int, help="The level for those rules."),
+    _repeatable("--dialect", "dialects", "NAME", _names, "Which fork's meaning to take, such as auto-crop or old-ssd."),
+    _repeatable("--set", "overrides", "LAYER.field=value", _assignments, "Change a layer's parameter."),
+    _repeatable("--blob", "blobs", "LAYER:INDEX=FILE.npy|NUMBER", _blobs, "Supply weights that the caffemodel lacks."),
+    _switch("--random-weights", "Fill missing weights from a fixed seed."),
+    _repeatable("--plugin", "plugins", "FILE.py", list, "A Python file of your own converters."),
+)
+preprocessing_flags = _group(
+    click.option(
+        "--mean",
+        metavar="B,G,R|FILE",
+        callback=_parsed(_numbers_or_file),
+        help="Subtract these values, in the net's channel order, or a mean.binaryproto or .npy picture.",
+    ),
+    _switch("--mean-per-channel", "Reduce a mean picture to one value for each channel."),
+    click.option("--scale", metavar="NUMBER[,G,R]", callback=_parsed(_numbers), help="Then multiply, by 1/255 say."),
+    _switch("--swap-rb", "First swap the red and blue channels."),
+)
+model_flags = _group(
+    _switch("--uint8-nhwc", "Take pictures as uint8 [N, H, W, C]."),
+    click.option(
+        "--yolo-cfg", type=FILE, help="Append the decoding of this Darknet cfg's [yolo] or [region] sections."
+    ),
+    click.option(
+        "--yolo-format",
+        type=click.Choice(["rows", "boxes"]),
+        help="rows: [N, boxes, 5 + classes], the default. boxes: corners in pixels and scores, as Paddle's yolo_box.",
+    ),
+    _switch("--portable", "Use standard operators only, for runtimes other than onnxruntime."),
+    click.option("--dynamic", type=click.Choice(["batch", "spatial", "all"]), help="Leave these sizes open."),
+    _switch("--fp16", "Store and compute in float16; inputs, outputs and box decoding stay float32."),
+    click.option("--opset", type=int, help="The ONNX opset, from 13.  [default: 17]"),
+    click.option("--no-optimize", "optimize", flag_value=False, default=None, help="Do not fold BatchNorm and Scale."),
+)
+conversion_flags = _group(net_flags, preprocessing_flags, model_flags)

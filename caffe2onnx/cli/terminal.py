@@ -1,0 +1,66 @@
+"""Output for people. Whatever came from a file passes through `printable`, so it stays text."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+
+import click
+
+from caffe2onnx.errors import Error, printable
+
+_SECONDS_BEFORE_PROGRESS = 0.4
+
+
+def say(text: str, label: str = "", colour: str | None = None, err: bool = False) -> None:
+    """Lines after the first are indented under the label."""
+    encoding = (sys.stderr if err else sys.stdout).encoding or "utf-8"
+    body = f"\n{' ' * len(label)}".join(map(printable, text.split("\n")))
+    click.echo(
+        click.style(label, colour, bold=True) + body.encode(encoding, "backslashreplace").decode(encoding), err=err
+    )
+
+
+def show_error(error: Error) -> None:
+    say(error.reason, "error: ", "red", err=True)
+    if error.hint:
+        say(error.hint, "hint:  ", "cyan", err=True)
+
+
+def show_warning(text: str) -> None:
+    say(text, "warning: ", "yellow", err=True)
+
+
+def shape_text(shape: Sequence[int | str]) -> str:
+    """The builder's own names for sizes, n1 and so on, mean nothing to a reader."""
+    return f"[{', '.join('?' if str(size)[0] == 'n' and str(size)[1:].isdigit() else str(size) for size in shape)}]"
+
+
+def size_text(count: int) -> str:
+    unit, name = next(
+        pair for pair in ((10**9, "GB"), (10**6, "MB"), (10**3, "kB")) if count >= pair[0] or pair[1] == "kB"
+    )
+    return f"{count / unit:.1f} {name}"
+
+
+@contextmanager
+def progress_bar(description: str) -> Iterator[Callable[[int, int], None]]:
+    """Takes bytes done and their total. The bar appears only on a terminal, and only once the work has proved long."""
+    started = time.monotonic()
+    with ExitStack() as stack:
+        bar = None
+
+        def update(done: int, total: int) -> None:
+            nonlocal bar
+            if bar is None and time.monotonic() - started > _SECONDS_BEFORE_PROGRESS and sys.stderr.isatty():
+                from rich import progress
+                from rich.console import Console
+
+                label = progress.TextColumn("{task.description}", markup=False)
+                columns = (label, progress.BarColumn(), progress.DownloadColumn(), progress.TimeRemainingColumn())
+                bar = stack.enter_context(progress.Progress(*columns, console=Console(stderr=True), transient=True))
+                bar.add_task(printable(description))
+            if bar is not None:
+                bar.update(bar.task_ids[0], completed=done, total=total)
+
+        yield update

@@ -1,0 +1,108 @@
+"""Runs a layer's converter, and does for it all that every layer needs."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from caffe2onnx import limits
+from caffe2onnx.caffe.net import Layer, Net
+from caffe2onnx.caffe.unknown_fields import refuse_unknown_fields
+from caffe2onnx.conversion.plugins import plugin_faults
+from caffe2onnx.errors import Error, ShapeError, located, quoted
+from caffe2onnx.graph.builder import Builder
+from caffe2onnx.graph.finish import finish
+from caffe2onnx.graph.model import HALF, UINT8, Dim, Graph, Value
+from caffe2onnx.layers.checks import shown
+from caffe2onnx.layers.registry import Converter, Registry, registered_type
+from caffe2onnx.options import Options
+from caffe2onnx.tensor import FLOAT
+
+
+def lower(g: Builder, net: Net, registry: Registry, options: Options) -> Graph:
+    inputs = graph_inputs(g, net, options.dynamic)
+    blobs = dict(inputs)
+    for layer in net.layers:
+        with located(net.place(layer)):
+            blobs.update(lower_layer(g, layer, registry[registered_type(layer)], blobs, options.fp16))
+    outputs = {}
+    for name in net.outputs:
+        g.scope = name
+        outputs[name] = g.cast(blobs[name])
+    return finish(g, net.name or "caffe", list(inputs.values()), outputs, blobs)
+
+
+def graph_inputs(g: Builder, net: Net, dynamic: str | None = None) -> dict[str, Value]:
+    inputs: dict[str, Value] = {}
+    for name, static in net.inputs.items():
+        dtype = np.dtype(net.input_types.get(name, FLOAT))
+        # Equal names would promise equal sizes, which Caffe does not ask of two inputs.
+        prefix = f"{name}_" if inputs else ""
+        shape: list[Dim] = list(static)
+        if dynamic in ("batch", "all") and shape:
+            shape[0] = f"{prefix}batch"
+        if dynamic in ("spatial", "all") and len(shape) >= 3:
+            axes = (1, 2) if dtype == UINT8 else range(2, len(shape))
+            for axis, label in zip(reversed(axes), ("width", "height", "depth"), strict=False):
+                shape[axis] = prefix + label
+        inputs[name] = g.value(name, shape, dtype)
+    return inputs
+
+
+def lower_layer(
+    g: Builder, layer: Layer, converter: Converter, blobs: Mapping[str, Value], fp16: bool = False
+) -> dict[str, Value]:
+    """The layer's tops, by name."""
+    g.scope, first_node = layer.name or layer.type, len(g.nodes)
+    _check_bottom_count(layer, converter)
+    bottoms = _in_working_precision(g, converter, [blobs[name] for name in layer.bottoms], fp16)
+    if converter.is_built_in:
+        refuse_unknown_fields(layer.message)
+        layer.blobs = []
+        result = converter.function(g, layer, *bottoms)
+        if layer.stored and not layer.blobs:
+            raise Error(
+                "takes no weights, but some are stored under its name",
+                "the caffemodel belongs to another net, or to a fork in which this type has weights.",
+            )
+    else:
+        layer.blobs = [layer.stored[index].tensor for index in sorted(layer.stored)]
+        with plugin_faults(converter.function.__code__.co_filename):
+            result = converter.function(g, layer, *bottoms)
+        refuse_unknown_fields(layer.message)
+    tops = list(result) if isinstance(result, list | tuple) else [result]
+    _check_tops(layer, tops)
+    if tops and tops[0].producer in g.nodes[first_node:] and tops[0].producer:
+        tops[0].producer.name = g.scope
+    return dict(zip(layer.tops, tops, strict=True))
+
+
+def _check_bottom_count(layer: Layer, converter: Converter) -> None:
+    fewest, most, count = converter.fewest_bottoms, converter.most_bottoms, len(layer.bottoms)
+    if count < fewest or (most is not None and count > most):
+        expected = f"at least {fewest}" if most is None else str(most) if most == fewest else f"{fewest} to {most}"
+        raise Error(f"has {count} bottom{'s' * (count != 1)}; expected {expected}")
+
+
+def _in_working_precision(g: Builder, converter: Converter, bottoms: list[Value], fp16: bool) -> list[Value]:
+    all_half = all(bottom.dtype == HALF for bottom in bottoms)
+    is_half = fp16 and (converter.precision == "half" or (converter.precision == "either" and all_half))
+    return [g.cast(x, HALF if is_half else FLOAT) if x.dtype.kind != "i" else x for x in bottoms]
+
+
+def _check_tops(layer: Layer, tops: list[Value]) -> None:
+    if not all(isinstance(top, Value) for top in tops):
+        raise Error("its converter must return a value of the graph for each top")
+    if len(tops) != len(layer.tops):
+        raise Error(f"has {len(layer.tops)} top{'s' * (len(layer.tops) != 1)}; expected {len(tops)}")
+    for name, top in zip(layer.tops, tops, strict=True):
+        sizes = [size for size in top.shape if isinstance(size, int)]
+        if min(sizes, default=1) < 1:
+            raise ShapeError(
+                f"top {quoted(name)} would be empty, of shape {shown(top.shape)}", "check the input's size."
+            )
+        if top.rank > limits.AXES or math.prod(sizes) > limits.ELEMENTS:
+            raise Error(
+                f"top {quoted(name)}, of shape {shown(top.shape)}, is past Caffe's limit of {limits.AXES} axes and "
+                f"{limits.ELEMENTS:,} values"
+            )

@@ -1,0 +1,58 @@
+"""A converted model, ready to be saved or handed over."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+
+import onnx
+
+from caffe2onnx.caffe.net import Note
+from caffe2onnx.conversion.lowering import lower
+from caffe2onnx.conversion.passes import fold_affine_layers
+from caffe2onnx.conversion.plan import Plan, notes_of
+from caffe2onnx.errors import file_errors
+from caffe2onnx.files import refuse_to_overwrite
+from caffe2onnx.graph.builder import Builder
+from caffe2onnx.graph.export import skeleton
+from caffe2onnx.graph.model import Graph
+from caffe2onnx.graph.writer import Progress, data_file, model_in_memory, write_model
+
+VERSION_KEY = "caffe2onnx.version"
+OPTIONS_KEY = "caffe2onnx.options"
+CHECKSUM_KEY = "caffe2onnx.prototxt_sha256"
+
+
+@dataclass(frozen=True)
+class Model:
+    plan: Plan
+    graph: Graph
+    skeleton: onnx.ModelProto
+    notes: list[Note]
+    folded: int
+
+    @property
+    def custom_operators(self) -> list[str]:
+        return [function.name for function in self.skeleton.functions]
+
+    def to_proto(self) -> onnx.ModelProto:
+        return model_in_memory(self.skeleton, self.graph.constants)
+
+    def save(self, path: Path, progress: Progress | None = None) -> dict[Path, int]:
+        """Returns the size of each file written."""
+        for target in (path, data_file(path)) if path.name else ():
+            refuse_to_overwrite(target, self.plan.files())
+        return write_model(self.skeleton, self.graph.constants, path, progress)
+
+
+def build_model(plan: Plan) -> Model:
+    options = plan.options
+    net = replace(plan.net, layers=[replace(layer, notes=list(layer.notes)) for layer in plan.net.layers])
+    optimized, folded = fold_affine_layers(net, plan.registry) if options.optimize else (net, 0)
+    g = Builder(options.opset, options.portable)
+    graph = lower(g, optimized, plan.registry, options)
+    with file_errors(plan.prototxt), plan.prototxt.open("rb") as file:
+        checksum = hashlib.file_digest(file, "sha256").hexdigest()
+    release = version("caffe2onnx")
+    metadata = {VERSION_KEY: release, OPTIONS_KEY: options.to_json(), CHECKSUM_KEY: checksum}
+    return Model(plan, graph, skeleton(graph, g.functions, options.opset, release, metadata), notes_of(net), folded)

@@ -1,0 +1,72 @@
+"""From the user's files and options to the Net that the model will compute."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from caffe2onnx.caffe.dialects import Dialect, open_questions, questions_raised
+from caffe2onnx.caffe.load import load_net
+from caffe2onnx.caffe.net import Net, Note
+from caffe2onnx.conversion.plugins import registry_with
+from caffe2onnx.conversion.preprocessing import with_preprocessing
+from caffe2onnx.conversion.tracing import trace
+from caffe2onnx.conversion.unsupported import refuse_unsupported
+from caffe2onnx.conversion.yolo_heads import SETTING_PREFIX, with_yolo_heads
+from caffe2onnx.files import PathLike
+from caffe2onnx.layers.registry import Registry
+from caffe2onnx.options import Options
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`net` is traced, cut to its outputs and not yet folded: both the model and the NumPy reference start from it."""
+
+    prototxt: Path
+    caffemodel: Path | None
+    options: Options
+    net: Net
+    registry: Registry
+
+    def files(self) -> list[Path]:
+        return [self.prototxt, *filter(None, [self.caffemodel]), *self.options.files()]
+
+
+def plan_conversion(prototxt: PathLike, caffemodel: PathLike | None, options: Options) -> Plan:
+    definition, weights = Path(prototxt), None if caffemodel is None else Path(caffemodel)
+    registry = registry_with(options.plugins)
+    head_keys = {key for key in options.overrides if options.yolo_cfg and key.startswith(SETTING_PREFIX)}
+    own = replace(options, overrides={key: value for key, value in options.overrides.items() if key not in head_keys})
+    whole = load_net(definition, weights, own, check=lambda net: refuse_unsupported(net, registry))
+    # The whole net is traced, since the shapes that reveal a dialect may lie beyond the chosen outputs.
+    net = trace(whole, registry).checked().cut(keep_inputs=() if options.outputs else whole.inputs)
+    extended = net
+    if options.yolo_cfg is not None:
+        settings = {key.removeprefix(SETTING_PREFIX): options.overrides[key] for key in head_keys}
+        extended = with_yolo_heads(extended, Path(options.yolo_cfg), options.yolo_format, settings)
+    extended = with_preprocessing(extended, options)
+    if extended is not net:
+        net = trace(extended, registry).checked()
+    return Plan(definition, weights, options, net, registry)
+
+
+def dialects_in_effect(net: Net) -> list[Dialect]:
+    """For each question that this net raises: the answer given or inferred, or else the default."""
+    return [
+        next((answer for answer in question.answers if answer.name in net.dialects), question.answers[0])
+        for question in questions_raised(net)
+    ]
+
+
+def notes_of(net: Net) -> list[Note]:
+    """Everything to tell the user, with a note that many layers share given once."""
+    notes = list(net.notes)
+    for question in open_questions(net):
+        default, others = question.answers[0], ", ".join(answer.name for answer in question.answers[1:])
+        notes.append(Note(f"assumed the dialect {default.name}: {default.meaning} (others: {others})"))
+    owners: dict[Note, list[str]] = {}
+    for layer in net.layers:
+        for note in dict.fromkeys(layer.notes):
+            owners.setdefault(note, []).append(str(layer))
+    for note, layers in owners.items():
+        who = layers[0] + f" and {len(layers) - 1} more" * (len(layers) > 1)
+        notes.append(replace(note, text=f"{who}: {note.text}"))
+    return notes

@@ -1,0 +1,135 @@
+"""Layers that work on each value alone, and Softmax."""
+
+import math
+
+import numpy as np
+
+from caffe2onnx.caffe.binding import Weight, take_weights
+from caffe2onnx.caffe.net import Layer
+from caffe2onnx.errors import Error
+from caffe2onnx.graph.builder import Builder
+from caffe2onnx.graph.model import Value
+from caffe2onnx.layers.checks import axis_of, fixed, require_positive
+from caffe2onnx.layers.registry import converts
+
+
+def rectified(g: Builder, x: Value, slope: float) -> Value:
+    return g.LeakyRelu(x, alpha=slope) if slope else g.Relu(x)
+
+
+@converts("ReLU", precision="half")
+def relu(g: Builder, layer: Layer, x: Value) -> Value:
+    return rectified(g, x, layer.relu_param.negative_slope)
+
+
+@converts("PReLU", precision="half")
+def prelu(g: Builder, layer: Layer, x: Value) -> Value:
+    param = layer.prelu_param
+    shape = [] if param.channel_shared else [fixed(x, 1)]
+    (slopes,) = take_weights(layer, Weight(shape, param.get("filler"), random_range=(0.1, 0.4)))
+    if slopes.size == 1:
+        return rectified(g, x, slopes.array().item())
+    return g.PRelu(x, g.weights(slopes.reshape(slopes.size, *[1] * (x.rank - 2)), "slopes"))
+
+
+@converts("ReLU6", origin="chuanqi305/ssd, MobileNet-YOLO, OpenVINO toolbox", precision="half")
+def relu6(g: Builder, layer: Layer, x: Value) -> Value:
+    param = layer.relu6_param
+    if param.negative_slope:
+        return g.Clip(x, 0.0, param.n) + g.Min(x, 0.0) * param.negative_slope
+    return g.Clip(x, 0.0, param.n)
+
+
+@converts("ELU", precision="half")
+def elu(g: Builder, layer: Layer, x: Value) -> Value:
+    return g.Elu(x, alpha=layer.elu_param.alpha)
+
+
+@converts("Sigmoid", precision="half")
+def sigmoid(g: Builder, layer: Layer, x: Value) -> Value:
+    return g.Sigmoid(x)
+
+
+@converts("TanH", precision="half")
+def tanh(g: Builder, layer: Layer, x: Value) -> Value:
+    return g.Tanh(x)
+
+
+@converts("AbsVal", precision="half")
+def absolute_value(g: Builder, layer: Layer, x: Value) -> Value:
+    return g.Abs(x)
+
+
+@converts("BNLL")
+def binomial_log_likelihood(g: Builder, layer: Layer, x: Value) -> Value:
+    return g.Softplus(x)
+
+
+@converts("Swish", precision="half")
+def swish(g: Builder, layer: Layer, x: Value) -> Value:
+    return x * g.Sigmoid(x * layer.swish_param.beta)
+
+
+@converts("Mish", origin="darknet2caffe", precision="half")
+def mish(g: Builder, layer: Layer, x: Value) -> Value:
+    return x * g.Tanh(g.Softplus(x))
+
+
+@converts("Clip", precision="either")
+def clip(g: Builder, layer: Layer, x: Value) -> Value:
+    param = layer.clip_param
+    if not (param.has("min") and param.has("max")):
+        raise Error("clip_param needs both min and max")
+    # Where the bounds cross, Caffe gives the lower and ONNX the upper.
+    return g.Clip(x, param.min, max(param.min, param.max))
+
+
+@converts("Threshold")
+def threshold(g: Builder, layer: Layer, x: Value) -> Value:
+    return g.cast(g.Greater(x, layer.threshold_param.threshold))
+
+
+@converts("Power")
+def power(g: Builder, layer: Layer, x: Value) -> Value:
+    param = layer.power_param
+    if param.power * param.scale == 0:
+        with np.errstate(all="ignore"):
+            return g.full(g.sizes(x), float(np.float32(param.shift) ** param.power))
+    base: Value = x * param.scale + param.shift
+    return base if param.power == 1 else g.Pow(base, param.power)
+
+
+def _log_of_base(base: float) -> float:
+    if base == -1:
+        return 1.0
+    require_positive(base=base)
+    return math.log(base)
+
+
+@converts("Exp")
+def exp(g: Builder, layer: Layer, x: Value) -> Value:
+    param = layer.exp_param
+    factor = _log_of_base(param.base)
+    return g.Exp(x * (param.scale * factor) + param.shift * factor)
+
+
+@converts("Log")
+def log(g: Builder, layer: Layer, x: Value) -> Value:
+    param = layer.log_param
+    if param.base == 1:
+        raise Error("base is 1, which has no logarithm")
+    return g.Log(x * param.scale + param.shift) / _log_of_base(param.base)
+
+
+@converts("Dropout", limits="`sample_weights_test` is refused: it is random at test time", precision="either")
+def dropout(g: Builder, layer: Layer, x: Value) -> Value:
+    param = layer.dropout_param
+    if param.dropout_ratio and (param.sample_weights_test or layer.is_training):
+        setting = "dropout_param.sample_weights_test=false" if param.sample_weights_test else "phase=TEST"
+        raise Error("stays random at test time", f"for the expected value, pass --set LAYER.{setting}")
+    return x if param.scale_train else x * float(1 - param.dropout_ratio)
+
+
+@converts("Softmax")
+def softmax(g: Builder, layer: Layer, x: Value) -> Value:
+    return g.Softmax(x, axis=axis_of(x, layer.softmax_param.axis))

@@ -1,0 +1,41 @@
+"""Layers that combine several blobs, or reduce one."""
+
+import operator
+from functools import reduce
+
+from caffe2onnx.caffe.net import Layer
+from caffe2onnx.errors import Error, ShapeError
+from caffe2onnx.graph.builder import Builder
+from caffe2onnx.graph.model import Value
+from caffe2onnx.layers.checks import axis_of, can_match, require_same_shape, shown
+from caffe2onnx.layers.registry import converts
+
+
+@converts("Eltwise", precision="half")
+def eltwise(g: Builder, layer: Layer, a: Value, b: Value, *more: Value) -> Value:
+    param, bottoms = layer.eltwise_param, [a, b, *more]
+    require_same_shape(*bottoms)
+    if param.coeff and (len(param.coeff) != len(bottoms) or param.operation == "PROD"):
+        raise Error(
+            f"coeff has {len(param.coeff)} values; expected none, or for SUM one for each of {len(bottoms)} bottoms"
+        )
+    if param.operation != "SUM":
+        return reduce(g.Max if param.operation == "MAX" else g.Mul, bottoms)
+    return reduce(operator.add, map(operator.mul, bottoms, param.coeff or [1] * len(bottoms)))  # type: ignore[no-any-return]
+
+
+@converts("Axpy", origin="SENet", precision="half")
+def axpy(g: Builder, layer: Layer, gate: Value, x: Value, shortcut: Value) -> Value:
+    """SENet's fused gate: a per-channel factor, then the residual sum."""
+    require_same_shape(x, shortcut)
+    if x.rank < 2 or not can_match(gate.shape[:2], x.shape[:2]) or any(size != 1 for size in gate.shape[2:]):
+        raise ShapeError(f"expected one factor for each channel of {shown(x.shape)}, found shape {shown(gate.shape)}")
+    return g.reshape(gate, [*g.sizes(gate)[:2], *[1] * (x.rank - 2)]) * x + shortcut
+
+
+@converts("Reduction")
+def reduction(g: Builder, layer: Layer, x: Value) -> Value:
+    param = layer.reduction_param
+    terms = g.Abs(x) if param.operation == "ASUM" else x * x if param.operation == "SUMSQ" else x
+    axes = range(axis_of(x, param.axis), x.rank)
+    return g.reduce("Mean" if param.operation == "MEAN" else "Sum", terms, axes, keepdims=False) * float(param.coeff)

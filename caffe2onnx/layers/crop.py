@@ -1,0 +1,40 @@
+"""Layers that cut a window out of a blob."""
+
+from caffe2onnx.caffe.net import Layer
+from caffe2onnx.errors import Error, ShapeError
+from caffe2onnx.graph.builder import Builder
+from caffe2onnx.graph.model import Size, Value
+from caffe2onnx.layers.checks import axis_of, require_axes, shown
+from caffe2onnx.layers.registry import converts
+
+
+@converts("Crop", precision="either")
+def crop(g: Builder, layer: Layer, x: Value, like: Value) -> Value:
+    param = layer.crop_param
+    offsets = param.offset or [0]
+    if param.has("offset_height", "offset_width"):
+        if param.has("axis", "offset"):
+            raise Error("gives offset_height or offset_width as well as axis or offset", "keep one form.")
+        require_axes(x)
+        offsets = [param.offset_height, param.offset_width]
+    require_axes(like, x.rank)
+    axes = range(axis_of(x, param.axis), x.rank)
+    if len(offsets) not in (1, len(axes)):
+        raise Error(f"offset has {len(offsets)} values; expected one, or one for each of the {len(axes)} cropped axes")
+    return _cut(g, x, {axis: (offsets[at % len(offsets)], g.size(like, axis)) for at, axis in enumerate(axes)})
+
+
+@converts("CropCenter", origin="waifu2x-caffe", precision="either")
+def crop_center(g: Builder, layer: Layer, x: Value) -> Value:
+    margins = layer.crop_center_param.crop_size
+    if len(margins) != x.rank:
+        raise ShapeError(f"crop_size has {len(margins)} values; expected one for each axis of {shown(x.shape)}")
+    return _cut(g, x, {axis: (margin, g.size(x, axis) - 2 * margin) for axis, margin in enumerate(margins)})
+
+
+def _cut(g: Builder, x: Value, spans: dict[int, tuple[Size, Size]]) -> Value:
+    for axis, (offset, length) in spans.items():
+        size = x.shape[axis]
+        if isinstance(offset, int) and isinstance(length, int) and isinstance(size, int) and offset + length > size:
+            raise ShapeError(f"cannot take {length} values from offset {offset} on axis {axis} of {shown(x.shape)}")
+    return g.window(x, spans)

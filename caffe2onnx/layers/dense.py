@@ -1,0 +1,57 @@
+"""InnerProduct and Embed."""
+
+import math
+
+from caffe2onnx.caffe.binding import Weight, take_weights
+from caffe2onnx.caffe.net import Layer
+from caffe2onnx.errors import ShapeError, quoted
+from caffe2onnx.graph.builder import Builder
+from caffe2onnx.graph.model import INT64, Value
+from caffe2onnx.layers.checks import axis_of, fixed_sizes, require_positive, shown
+from caffe2onnx.layers.registry import converts
+
+
+@converts("InnerProduct", limits="pins the size of the axes that it flattens", precision="half")
+def inner_product(g: Builder, layer: Layer, x: Value) -> Value:
+    param = layer.inner_product_param
+    require_positive(num_output=param.num_output)
+    axis = axis_of(x, param.axis)
+    inputs, outputs = math.prod(fixed_sizes(x, axis)), param.num_output
+    _explain_other_input_size(layer, x, inputs, outputs)
+    matrix, *bias = take_weights(
+        layer,
+        Weight([inputs, outputs] if param.transpose else [outputs, inputs], param.get("weight_filler")),
+        Weight([outputs], param.get("bias_filler"), 0.0) if param.bias_term else None,
+    )
+    rows = x if (x.rank, axis) == (2, 1) else g.Flatten(x, axis=axis)
+    top = g.Gemm(
+        rows, g.weights(matrix, "weights"), *(g.weights(b, "bias") for b in bias), transB=int(not param.transpose)
+    )
+    return top if axis == 1 else g.reshape(top, [*g.sizes(x)[:axis], outputs])
+
+
+def _explain_other_input_size(layer: Layer, x: Value, inputs: int, outputs: int) -> None:
+    stored = layer.stored.get(0)
+    if stored is None or stored.fault or stored.origin != "file" or outputs not in stored.tensor.shape[-2:]:
+        return
+    if (taken := stored.tensor.size // outputs) != inputs:
+        channels = x.shape[1] if x.rank == 4 and isinstance(x.shape[1], int) else 0
+        side = math.isqrt(taken // channels) if channels else 0
+        fit = f"these weights fit a {side}x{side} feature map; " if side * side * channels == taken else ""
+        raise ShapeError(
+            f"the weights take {taken} inputs, but bottom {quoted(layer.message.bottom[0])} has shape "
+            f"{shown(x.shape)}, which is {inputs}",
+            f"{fit}check the input's size.",
+        )
+
+
+@converts("Embed")
+def embed(g: Builder, layer: Layer, x: Value) -> Value:
+    param = layer.embed_param
+    table, *bias = take_weights(
+        layer,
+        Weight([param.input_dim, param.num_output], param.get("weight_filler")),
+        Weight([param.num_output], param.get("bias_filler"), 0.0) if param.bias_term else None,
+    )
+    rows = g.Gather(g.weights(table, "weights"), g.cast(x, INT64), axis=0)
+    return rows + g.weights(bias[0], "bias") if bias else rows

@@ -1,0 +1,103 @@
+"""SSD's DetectionOutput, and RefineDet's."""
+
+from typing import Any
+
+import numpy as np
+
+from caffe2onnx.caffe.message import Message
+from caffe2onnx.caffe.net import Layer
+from caffe2onnx.errors import Error, ShapeError
+from caffe2onnx.graph.builder import Builder
+from caffe2onnx.graph.model import Value
+from caffe2onnx.graph.operators.detection_output import LOWEST, CodeType, decode_boxes, detection_output
+from caffe2onnx.layers.checks import can_match, require_positive, shown
+from caffe2onnx.layers.registry import converts
+
+
+@converts(
+    "DetectionOutput",
+    origin="SSD, RefineDet",
+    limits="boxes in pixels (`normalized_bbox: false`), OpenCV's `clip` and TextBoxes++'s polygons are refused",
+)
+def detections(g: Builder, layer: Layer, locations: Value, *more: Value) -> Value:
+    if not 2 <= len(more) <= 4:
+        raise Error(f"takes 3 bottoms, or RefineDet's 4 or 5, but has {1 + len(more)}")
+    param = layer.detection_output_param
+    scores, priors, *refinements = more
+    attributes = _attributes(layer)
+    if priors.rank < 3 or priors.shape[1] != 2:
+        raise ShapeError(f"expected priors of shape [1, 2, 4 * count], found {shown(priors.shape)}")
+    # The first set of priors serves the whole batch.
+    priors = g.reshape(g.window(priors, {0: (0, 1)}), [1, 2, g.count(priors, 2)])
+    per_prior = [4 if param.share_location else 4 * param.num_classes, param.num_classes, 2, 4]
+    for name, blob, each in zip(_BOTTOMS, [locations, scores, *refinements], per_prior, strict=False):
+        _require_per_prior(g, name, blob, each, locations, priors)
+    if refinements:
+        scores = _without_unlikely_objects(g, param, scores, refinements[0])
+    if refinements[1:]:
+        priors = _refined(g, param, priors, refinements[1])
+    return detection_output(g, locations, scores, priors, **attributes)
+
+
+_BOTTOMS = ("box offsets", "scores", "objectness scores", "offsets of the priors")
+
+
+def _attributes(layer: Layer) -> dict[str, Any]:
+    param, nms = layer.detection_output_param, layer.detection_output_param.nms_param
+    require_positive(num_classes=param.num_classes)
+    if not (param.normalized_bbox and param.normalized) or param.clip:
+        raise Error("normalized_bbox: false and clip: true change the suppression, and are not supported")
+    for name in ("nms_threshold", "top_k"):
+        if nms.has(name) and param.get(name, nms.get(name)) != nms.get(name):
+            raise Error(f"{name} is given both in nms_param and outside it, with different values", "keep one of them.")
+    threshold = param.get("nms_threshold", nms.nms_threshold)
+    if not (0 <= threshold < np.inf and 0 < nms.eta <= 1):
+        raise Error(f"nms_threshold is {threshold:g} and eta {nms.eta:g}; expected at least 0, and above 0 up to 1")
+    return {
+        "num_classes": param.num_classes,
+        "share_location": int(param.share_location),
+        "background_label_id": param.background_label_id,
+        "code_type": int(CodeType[param.code_type]),
+        "variance_encoded_in_target": int(param.variance_encoded_in_target),
+        "confidence_threshold": param.get("confidence_threshold", LOWEST),
+        "nms_threshold": threshold,
+        "eta": nms.eta,
+        "top_k": max(param.get("top_k", nms.get("top_k", -1)), -1),
+        "keep_top_k": max(param.keep_top_k, -1),
+        "clip": int(bool(layer.dialects & {"old-ssd", "textboxes"})),
+    }
+
+
+def _require_per_prior(g: Builder, name: str, blob: Value, each: int, locations: Value, priors: Value) -> None:
+    if blob.rank < 2 or not can_match(blob.shape[:1], locations.shape[:1]):
+        raise ShapeError(f"expected {name} for each image of {shown(locations.shape)}, found shape {shown(blob.shape)}")
+    found, corners = g.count(blob, 1), priors.shape[2]
+    if isinstance(found, int) and isinstance(corners, int) and (corners % 4 or found != corners // 4 * each):
+        raise ShapeError(
+            f"{corners // 4} priors need {corners // 4 * each} {name} for each image, but there are {found}",
+            "check num_classes, and that each PriorBox describes as many boxes as its convolutions predict.",
+        )
+
+
+def _without_unlikely_objects(g: Builder, param: Message, scores: Value, objectness: Value) -> Value:
+    """Where the first stage doubts that there is an object, class 0 scores 1 and the others 0."""
+    images = g.size(scores, 0)
+    is_unlikely = g.Less(g.slice(g.reshape(objectness, [images, -1, 2]), 2, 1, 2), param.objectness_score)
+    background = g.cast(g.Equal(g.arange(param.num_classes), 0))
+    return g.Flatten(g.Where(is_unlikely, background, g.reshape(scores, [images, -1, param.num_classes])), axis=1)
+
+
+def _refined(g: Builder, param: Message, priors: Value, offsets: Value) -> Value:
+    """A set of priors for each image, with the same variances."""
+    if not param.share_location:
+        raise Error("RefineDet's fifth bottom needs share_location")
+    images, table = g.size(offsets, 0), g.reshape(priors, [1, 2, -1, 4])
+    variances = g.slice(table, 1, 1, 2)
+    boxes = decode_boxes(
+        g,
+        g.reshape(offsets, [images, 1, -1, 4]),
+        g.slice(table, 1, 0, 1),
+        None if param.variance_encoded_in_target else variances,
+        CodeType[param.code_type],
+    )
+    return g.reshape(g.Concat(boxes, g.Expand(variances, g.sizes(boxes)), axis=1), [images, 2, -1])

@@ -1,0 +1,122 @@
+"""The forks' layers that change a blob's height and width."""
+
+import numpy as np
+
+from caffe2onnx.caffe.net import Layer
+from caffe2onnx.errors import Error, ShapeError
+from caffe2onnx.graph.builder import Builder
+from caffe2onnx.graph.model import INT64, Size, Value
+from caffe2onnx.layers.checks import fixed, require_axes, require_positive, require_same_shape, shown
+from caffe2onnx.layers.registry import converts
+
+
+@converts(
+    "Upsample",
+    origin="darknet2caffe, MobileNet-YOLO (one bottom); SegNet, ENet (two)",
+    limits="whole factors only",
+    precision="either",
+)
+def upsample(g: Builder, layer: Layer, x: Value, mask: Value | None = None) -> Value:
+    param = layer.upsample_param
+    require_axes(x)
+    scale = float(param.get("scale", 1 if mask is None else 2))
+    if not (scale.is_integer() and scale >= 1):
+        raise Error(f"scale is {scale:g}; expected a positive whole number")
+    if mask is not None:
+        require_same_shape(x, mask)
+        return _unpool(g, x, mask, _unpooled_sizes(g, layer, x, int(scale)))
+    if other := sorted(param.values.keys() - {"scale"}):
+        raise Error(f"{other[0]} belongs to SegNet's Upsample, which takes a pooling mask as its second bottom")
+    if scale == 1:
+        return x
+    scales = np.array([1, 1, scale, scale])
+    return g.Resize(x, None, scales, mode="nearest", coordinate_transformation_mode="asymmetric", nearest_mode="floor")
+
+
+def _unpooled_sizes(g: Builder, layer: Layer, x: Value, scale: int) -> list[Size]:
+    param = layer.upsample_param
+    if param.has("upsample_h") and param.has("upsample_w"):
+        # A mask's indices are right only for the width that it was made at.
+        fixed(x, 2), fixed(x, 3)
+        return [param.upsample_h, param.upsample_w]
+    return [
+        g.size(x, 2) * param.get("scale_h", scale) - int(param.pad_out_h),
+        g.size(x, 3) * param.get("scale_w", scale) - int(param.pad_out_w),
+    ]
+
+
+def _unpool(g: Builder, x: Value, mask: Value, sizes: list[Size]) -> Value:
+    """Where two values have one index the last wins, as on Caffe's CPU."""
+    planes, count = g.count(x, 0, 2), g.count(x, 2)
+    places, values = g.reshape(g.cast(mask, INT64), [planes, count]), g.reshape(x, [planes, count])
+    blank = g.full([planes, sizes[0] * sizes[1]], 0.0, x.dtype)
+    return g.reshape(g.ScatterElements(blank, places, values, axis=1), [*g.sizes(x)[:2], *sizes])
+
+
+@converts("Interp", origin="DeepLab, PSPNet", limits="one bottom", precision="half")
+def interp(g: Builder, layer: Layer, x: Value) -> Value:
+    param = layer.interp_param
+    require_axes(x)
+    if param.pad_beg > 0 or param.pad_end > 0:
+        raise Error("pad_beg and pad_end must not be positive: they crop")
+    x = g.window(x, {axis: (-param.pad_beg, g.size(x, axis) + (param.pad_beg + param.pad_end)) for axis in (2, 3)})
+    sizes = [_interpolated_size(layer, g.size(x, 2), "height"), _interpolated_size(layer, g.size(x, 3), "width")]
+    if [g.dim(size) for size in sizes] == list(x.shape[2:]):
+        return x
+    return g.Resize(
+        x, None, None, [*g.sizes(x)[:2], *sizes], mode="linear", coordinate_transformation_mode="align_corners"
+    )
+
+
+def _interpolated_size(layer: Layer, size: Size, side: str) -> Size:
+    param = layer.interp_param
+    shrinks, zooms = param.has("shrink_factor"), param.has("zoom_factor")
+    shrink, zoom = int(param.shrink_factor), int(param.zoom_factor)
+    require_positive(shrink_factor=shrink, zoom_factor=zoom)
+    # A lone factor outranks height and width; two factors do not.
+    if shrinks == zooms and param.has("height") and param.has("width"):
+        require_positive(**{side: param.get(side)})
+        return int(param.get(side))
+    if not shrinks and not zooms:
+        raise Error("needs zoom_factor, shrink_factor, or both height and width")
+    if not shrinks and "plain-zoom" in layer.dialects:
+        return size * zoom
+    return (size - 1) // shrink * zoom + 1
+
+
+@converts("Reorg", origin="caffe-yolov2, MobileNet-YOLO, Intel", precision="either")
+def reorg(g: Builder, layer: Layer, x: Value) -> Value:
+    param = layer.reorg_param
+    if not param.reverse:
+        return _to_depth(g, x, param.stride, layer.dialects)
+    require_axes(x)
+    require_positive(stride=param.stride)
+    if fixed(x, 1) % param.stride**2:
+        raise ShapeError(f"stride {param.stride} squared does not divide the channels of {shown(x.shape)}")
+    (images, channels, height, width), stride = g.sizes(x), param.stride
+    blocks = g.reshape(x, [images, stride, stride, channels // stride**2, height, width])
+    return g.reshape(
+        g.transpose(blocks, 0, 3, 4, 1, 5, 2), [images, channels // stride**2, height * stride, width * stride]
+    )
+
+
+@converts("ReorgYolo", origin="OpenVINO toolbox", precision="either")
+def reorg_yolo(g: Builder, layer: Layer, x: Value) -> Value:
+    return _to_depth(g, x, layer.reorg_yolo_param.stride, frozenset())
+
+
+def _to_depth(g: Builder, x: Value, stride: int, dialects: frozenset[str]) -> Value:
+    require_axes(x)
+    require_positive(stride=stride)
+    images, channels, height, width = g.size(x, 0), fixed(x, 1), g.size(x, 2), g.size(x, 3)
+    is_darknet = not dialects & {"space-to-depth-reorg", "ncnn-reorg"}
+    if any(isinstance(size, int) and size % stride for size in (height, width)) or (
+        is_darknet and channels % stride**2
+    ):
+        raise ShapeError(f"stride {stride} does not divide the shape {shown(x.shape)} into whole blocks")
+    rows, columns = height // stride, width // stride
+    # Darknet reads its input as if it had a quarter of the channels at twice the size: no true space-to-depth.
+    view = [channels // stride**2, height, stride, width] if is_darknet else [channels, rows, stride, columns]
+    order = (0, 1, 3, 5, 2, 4) if "ncnn-reorg" in dialects else (0, 3, 5, 1, 2, 4)
+    blocks = g.transpose(g.reshape(x, [images, *view, stride]), *order)
+    return g.reshape(blocks, [images, channels * stride**2, rows, columns])

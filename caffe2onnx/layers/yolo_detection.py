@@ -1,0 +1,74 @@
+"""MobileNet-YOLO's output layers, which decode, suppress across classes, and write SSD's rows."""
+
+import numpy as np
+
+from caffe2onnx.caffe.message import Message
+from caffe2onnx.caffe.net import Layer
+from caffe2onnx.errors import Error, ShapeError
+from caffe2onnx.graph.builder import Builder
+from caffe2onnx.graph.model import Size, Value
+from caffe2onnx.graph.operators.detection_output import detection_rows
+from caffe2onnx.graph.operators.suppression import survivor_mask
+from caffe2onnx.graph.operators.yolo import ClassActivation, region
+from caffe2onnx.layers.checks import can_match, require_positive, shown
+from caffe2onnx.layers.region import anchor_pairs, require_head
+from caffe2onnx.layers.registry import converts
+
+_POOLED = "pools a batch under image 0, as its fork does"
+
+
+@converts("YoloDetectionOutput", origin="MobileNet-YOLO", limits=f"square grids only; {_POOLED}")
+def yolo_v2_detections(g: Builder, layer: Layer, x: Value, second: Value | None = None) -> Value:
+    param = layer.yolo_detection_output_param
+    heads = []
+    for head in filter(None, (x, second)):
+        require_head(head, param.num_box, param.num_classes, param.coords)
+        if not can_match(head.shape[2:3], head.shape[3:]):
+            raise ShapeError(f"its fork reads only square grids, but the bottom has shape {shown(head.shape)}")
+        anchors = anchor_pairs(param.biases, range(param.num_box))
+        heads.append(region(g, head, g.sizes(head)[2:], anchors, param.num_classes, ClassActivation.SOFTMAX))
+    return _detections(g, layer, param, heads, _just_below(param.confidence_threshold))
+
+
+@converts("Yolov3DetectionOutput", origin="MobileNet-YOLO", limits=f"refuses `gaussian_box`; {_POOLED}")
+def yolo_v3_detections(g: Builder, layer: Layer, x: Value, *more: Value) -> Value:
+    param, bottoms = layer.yolov3_detection_output_param, [x, *more]
+    if param.gaussian_box:
+        raise Error("gaussian_box is not supported: its fork's CPU code finds nothing with it")
+    require_positive(mask_group_num=param.mask_group_num)
+    share = len(param.mask) // param.mask_group_num
+    if len(bottoms) > min(param.mask_group_num, len(param.anchors_scale)) or share != param.num_box:
+        raise Error(f"each of {len(bottoms)} bottoms needs an anchors_scale, and a group of {param.num_box} in mask")
+    heads = []
+    for at, head in enumerate(bottoms):
+        require_head(head, param.num_box, param.num_classes)
+        require_positive(anchors_scale=param.anchors_scale[at])
+        anchors = anchor_pairs(param.biases, param.mask[at * share : (at + 1) * share])
+        norm: list[Size] = [size * param.anchors_scale[at] for size in g.sizes(head)[2:]]
+        heads.append(region(g, head, norm, anchors, param.num_classes, ClassActivation.LOGISTIC))
+    return _detections(g, layer, param, heads, param.confidence_threshold)
+
+
+def _just_below(threshold: float) -> float:
+    """Turns the fork's `>= threshold` into ONNX's `>`."""
+    return float(np.nextafter(np.float32(threshold), np.float32(-np.inf)))
+
+
+def _detections(g: Builder, layer: Layer, param: Message, heads: list[Value], score_threshold: float) -> Value:
+    if not 0 < param.nms_threshold <= 1:
+        raise Error(f"nms_threshold is {param.nms_threshold:g}; expected a value above 0, up to 1")
+    images = g.size(heads[0], 0)
+    if images != 1:
+        layer.warn(_POOLED)
+    rows = g.concat([g.reshape(head, [g.count(head, 0, 2), 5 + param.num_classes]) for head in heads], 0)
+    # A box suppresses its own lesser classes, so only its best class can survive.
+    count, class_scores = g.size(rows, 0), g.slice(rows, 1, 5)
+    scores, order = g.top_k(g.reduce("Max", class_scores, [1], keepdims=False), count)
+    labels = g.Gather(g.cast(g.ArgMax(class_scores, axis=1)) + 1.0, order, axis=0)
+    boxes = g.Gather(g.slice(rows, 1, 0, 4), order, axis=0)
+    centres, halves = g.slice(boxes, 1, 0, 2), g.slice(boxes, 1, 2, 4) * 0.5
+    corners = g.Concat(centres - halves, centres + halves, axis=1)
+    is_candidate = g.Unsqueeze(g.Greater(scores, score_threshold), [0])
+    kept = survivor_mask(g, g.Unsqueeze(corners, [0]), is_candidate, _just_below(param.nms_threshold))
+    table = g.Concat(g.full([count, 1], 0.0), labels, g.Unsqueeze(scores, [1]), corners, axis=1)
+    return detection_rows(g, table, g.reshape(kept, [count]), images)

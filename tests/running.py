@@ -1,0 +1,57 @@
+"""Converting and running a model, the ways that a user can."""
+
+import warnings
+
+import numpy as np
+import onnxruntime
+from click.testing import CliRunner
+
+import caffe2onnx
+from caffe2onnx.cli import main
+from cases import assert_matches, recorded
+
+MODES = ("library", "function bodies", "portable")
+
+
+def convert(*files, **options):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", caffe2onnx.ConversionWarning)
+        return caffe2onnx.convert(*files, **options)
+
+
+def convert_case(folder, **options):
+    """At the recorded input's shape, which can be smaller than the prototxt declares."""
+    shapes = {name: array.shape for name, array in recorded(folder)[0].items()}
+    return convert(folder / "deploy.prototxt", folder / "weights.caffemodel", **{"input_shapes": shapes, **options})
+
+
+def open_session(model, library=True):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 3
+    if library:
+        options.register_custom_ops_library(caffe2onnx.library_path())
+    return onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
+
+
+def run(model, inputs, library=True):
+    session = open_session(model, library)
+    feed = {item.name: np.asarray(inputs[item.name]) for item in session.get_inputs()}
+    return dict(zip((item.name for item in session.get_outputs()), session.run(None, feed), strict=True))
+
+
+def check_case(folder, mode="library", **options):
+    inputs, expected = recorded(folder)
+    model = convert_case(folder, portable=mode == "portable", **options)
+    assert [item.name for item in model.graph.input] and {item.name for item in model.graph.input} == inputs.keys()
+    got = run(model, inputs, library=mode == "library")
+    assert got.keys() == expected.keys()
+    for name, want in expected.items():
+        assert got[name].dtype == np.float32
+        assert_matches(got[name], want)
+    return model
+
+
+def cli(*arguments):
+    """An exception that the command does not turn into a message fails the test."""
+    return CliRunner().invoke(main, [str(argument) for argument in arguments], catch_exceptions=False)
