@@ -65,6 +65,12 @@ def mean_for(shape: Shape, options: Options) -> Array:
     return mean[:, top : top + shape[2], left : left + shape[3]]
 
 
+def scale_for(shape: Shape, options: Options) -> Array:
+    """One factor for each channel."""
+    assert options.scale is not None
+    return _per_channel(read_array(options.scale), shape[1])
+
+
 def _steps(shape: Shape, options: Options) -> list[Layer]:
     steps = []
     if options.uint8_nhwc:
@@ -79,7 +85,7 @@ def _steps(shape: Shape, options: Options) -> list[Layer]:
         steps.append(_step(MEAN_LAYER, "Bias", -mean, bias_param=Message("BiasParameter", num_axes=mean.ndim)))
     if options.scale is not None:
         with located("--scale"):
-            steps.append(_step("preprocess/scale", "Scale", _per_channel(read_array(options.scale), shape[1])))
+            steps.append(_step("preprocess/scale", "Scale", scale_for(shape, options)))
     return steps
 
 
