@@ -1,4 +1,4 @@
-"""Bounds on what is accepted. Each is far above any real model, and keeps a damaged file from exhausting the machine."""
+"""Bounds on what is accepted. Each is far above any real model, and keeps a damaged file from using up memory."""
 
 TEXT_BYTES = 8 * 2**20
 NESTING = 32

@@ -50,8 +50,8 @@ def _settle(crop: Layer, source: _Position, offsets: list[int] | None, is_automa
     elif offsets and any(offsets):
         if source.is_overpadded:
             raise Error(
-                f"has no parameters, which means offset 0 in BVLC Caffe; but the wide padding before it suggests a fork "
-                f"that aligns the bottoms, at the offsets {offsets}",
+                f"has no parameters, which means offset 0 in BVLC Caffe; but the wide padding before it suggests a "
+                f"fork that aligns the bottoms, at the offsets {offsets}",
                 "choose with --dialect auto-crop (HED and the first FCNs) or --dialect bvlc-crop.",
             )
         crop.warn(f"crops at offset 0, as in BVLC Caffe; --dialect auto-crop would align its bottoms at {offsets}")
@@ -69,8 +69,8 @@ def _through(layer: Layer, at: _Position) -> _Position | None:
         return at
     if layer.type == "Crop":
         offsets = ((layer.crop_param.offset or [0]) * 2)[-2:]
-        shift = tuple(shift - offset for shift, offset in zip(at.shift, offsets, strict=True))
-        return _Position(at.origin, at.scale, shift, at.is_overpadded)
+        moved = tuple(shift - offset for shift, offset in zip(at.shift, offsets, strict=True))
+        return _Position(at.origin, at.scale, moved, at.is_overpadded)
     try:
         if layer.type in ("Convolution", "Deconvolution"):
             window = convolution_window(layer.convolution_param, axes=2)

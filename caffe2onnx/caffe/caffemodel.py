@@ -137,10 +137,12 @@ class _StoredValues:
                 pieces.append(np.ndarray(count, self._dtype, raw, strides=stride))
                 start += count
         with np.errstate(all="ignore"):
-            values = np.ascontiguousarray(pieces[0] if len(pieces) == 1 else np.concatenate(pieces or [[]]), FLOAT)
+            values = np.ascontiguousarray(
+                pieces[0] if len(pieces) == 1 else np.concatenate([np.empty(0), *pieces]), FLOAT
+            )
             if np.isnan(values.max(initial=0)):
                 raise Error(
                     f"{self._path}: {self._what} holds NaN",
-                    "training had diverged, or the file is damaged; use an earlier snapshot, or replace it with --blob.",
+                    "training diverged, or the file is damaged; use an earlier snapshot, or replace it with --blob.",
                 )
         return values

@@ -14,7 +14,7 @@ _SIGNATURES = {
     rb"\x89HDF\r\n": (
         "an HDF5 file",
         "for HDF5 weights, save each blob with h5py, as numpy.save('conv1_0.npy', file['data/conv1/0']), and pass it "
-        "as --blob conv1:0=conv1_0.npy; or, with Caffe at hand, run caffe.Net(prototxt, h5, caffe.TEST).save(caffemodel).",
+        "as --blob conv1:0=conv1_0.npy; or, in pycaffe, run caffe.Net(prototxt, h5, caffe.TEST).save(caffemodel).",
     ),
     rb"PK\x03\x04": _UNPACK,
     rb"\x1f\x8b": _UNPACK,

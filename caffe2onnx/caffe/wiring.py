@@ -82,7 +82,7 @@ class _Wiring:
         if not top or (top in self._blobs and not in_place):
             raise Error(
                 f"{self._net.place(layer)}: top {quoted(top)} is {'already written' if top else 'not a name'}",
-                "give it another name; a layer works in place only when a top is named like the bottom at its position.",
+                "rename it; a layer works in place only when a top is named like the bottom at its position.",
             )
         if _shares_memory(layer):
             source = self._blobs[layer.message.bottom[0]]

@@ -34,7 +34,7 @@ class _Commands(click.Group):
             show_error(error)
         except MemoryError:
             show_error(Error("out of memory", "try a smaller --input-shape."))
-        ctx.exit(1)
+        raise click.exceptions.Exit(1)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

@@ -37,9 +37,7 @@ def shape_text(shape: Sequence[int | str]) -> str:
 
 
 def size_text(count: int) -> str:
-    unit, name = next(
-        pair for pair in ((10**9, "GB"), (10**6, "MB"), (10**3, "kB")) if count >= pair[0] or pair[1] == "kB"
-    )
+    unit, name = (10**9, "GB") if count >= 10**9 else (10**6, "MB") if count >= 10**6 else (10**3, "kB")
     return f"{count / unit:.1f} {name}"
 
 

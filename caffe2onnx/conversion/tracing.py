@@ -1,4 +1,4 @@
-"""A trial conversion at the declared sizes. It finds every blob's shape, binds the weights, and settles the dialects."""
+"""A trial conversion at the declared sizes. It finds the shapes, binds the weights, and settles the dialects."""
 
 from dataclasses import dataclass, replace
 

@@ -19,7 +19,7 @@ def with_yolo_heads(net: Net, cfg: Path, yolo_format: str, settings: Mapping[str
     image, shape = next(iter(net.inputs.items()), ("", ()))
     if len(heads) != len(net.outputs) or any(len(net.shapes[name]) != 4 for name in net.outputs) or len(shape) != 4:
         raise Error(
-            f"{cfg}: describes {len(heads)} head{'s' * (len(heads) > 1)}, but the net's outputs are {listed(net.outputs)}",
+            f"{cfg}: its heads number {len(heads)}, but the net's outputs are {listed(net.outputs)}",
             "name the last convolution of each head with --outputs.",
         )
     names = Names(net.shapes)

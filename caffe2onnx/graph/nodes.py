@@ -68,7 +68,8 @@ class NodeBuilder:
         """An int64 vector from numbers and run-time sizes."""
         parts: list[Value] = []
         for is_value, run in itertools.groupby(sizes, lambda size: isinstance(size, Value)):
-            parts += cast("Iterator[Value]", run) if is_value else [self.constant(list(run), INT64)]
+            items: list[Any] = list(run)
+            parts += items if is_value else [self.constant(items, INT64)]
         if len(parts) <= 1:
             return parts[0] if parts else self.constant([], INT64)
         vector = self.Concat(*parts, axis=0)

@@ -145,7 +145,7 @@ def _split(x: Value, lengths: Value, axis: int) -> Results:
 def _slice(x: Value, starts: Value, ends: Value, axes: Value, steps: Value | None = None) -> Results:
     shape: list[Dim | None] = list(x.shape)
     for at, axis in enumerate(_axes(axes, x.rank)):
-        bounds = (sizes_in(starts)[at], sizes_in(ends)[at], sizes_in(steps)[at] if steps else 1)
+        bounds: Any = (sizes_in(starts)[at], sizes_in(ends)[at], sizes_in(steps)[at] if steps else 1)
         size = shape[axis]
         is_known = isinstance(size, int) and all(isinstance(bound, int) for bound in bounds)
         shape[axis] = len(range(int(size or 0))[slice(*bounds)]) if is_known else None

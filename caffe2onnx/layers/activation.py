@@ -36,7 +36,7 @@ def prelu(g: Builder, layer: Layer, x: Value) -> Value:
 def relu6(g: Builder, layer: Layer, x: Value) -> Value:
     param = layer.relu6_param
     if param.negative_slope:
-        return g.Clip(x, 0.0, param.n) + g.Min(x, 0.0) * param.negative_slope
+        return g.Clip(x, 0.0, param.n) + g.Min(x, 0.0) * float(param.negative_slope)
     return g.Clip(x, 0.0, param.n)
 
 

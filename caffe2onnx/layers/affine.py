@@ -129,7 +129,7 @@ def _learnt_blobs(layer: Layer) -> int:
     param = layer.batch_norm_param
     if param.scale_bias or param.has("scale_filler", "bias_filler"):
         return 2
-    return (1 + param.bias_term) * bool(param.get("use_weight_bias"))
+    return 1 + int(param.bias_term) if param.get("use_weight_bias") else 0
 
 
 def _uses_stored_statistics(layer: Layer) -> bool:
