@@ -1,0 +1,50 @@
+"""The settings of a Python layer, which its param_str holds as YAML. Nothing that it names is ever run."""
+
+from collections.abc import Collection
+from typing import Any
+
+import yaml
+
+from caffe2onnx.caffe.net import Layer
+from caffe2onnx.errors import Error, did_you_mean, quoted
+
+_LARGEST = 2**31
+
+
+class _Loader(yaml.SafeLoader):
+    """py-faster-rcnn's prototxts tag their lists as Python tuples."""
+
+
+_Loader.add_constructor("tag:yaml.org,2002:python/tuple", _Loader.construct_yaml_seq)
+
+
+def numeric_settings(
+    layer: Layer, numbers: Collection[str], lists: Collection[str] = (), ignored: Collection[str] = ()
+) -> dict[str, Any]:
+    """A number for each key in `numbers` that is written, and a list of them for each in `lists`."""
+    settings = _mapping(layer.python_param.param_str)
+    for key, value in settings.items():
+        if key in numbers or key in lists:
+            values = value if key in lists else [value]
+            if not (isinstance(values, list) and values and all(map(_is_number, values))):
+                raise Error(f"{key} in param_str should be {'a list of numbers' if key in lists else 'a number'}")
+        elif key not in ignored:
+            raise Error(
+                f"unknown key {quoted(str(key))} in param_str, which may change the result",
+                did_you_mean(str(key), [*numbers, *lists]) or "state its meaning with --plugin.",
+            )
+    return {key: value for key, value in settings.items() if key not in ignored}
+
+
+def _mapping(text: str) -> dict[Any, Any]:
+    try:
+        settings = yaml.load(text, _Loader) if text.strip() else {}
+    except (yaml.YAMLError, ValueError, LookupError, AttributeError, RecursionError):
+        settings = None
+    if not isinstance(settings, dict):
+        raise Error(f"param_str is {quoted(text)}; expected a YAML mapping of plain values")
+    return settings
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < _LARGEST

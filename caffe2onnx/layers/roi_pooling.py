@@ -1,0 +1,144 @@
+"""Layers that pool each region of interest into a fixed grid of bins. A region is (image, x1, y1, x2, y2)."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from caffe2onnx.caffe.net import Layer
+from caffe2onnx.errors import ShapeError
+from caffe2onnx.graph.builder import Builder
+from caffe2onnx.graph.model import INT64, Size, Value
+from caffe2onnx.layers.checks import can_match, fixed, require_axes, require_positive, shown
+from caffe2onnx.layers.registry import converts
+from caffe2onnx.tensor import FLOAT
+
+# ONNX revised MaxRoiPool at this opset, and onnxruntime has no kernel for the revision.
+_FIRST_OPSET_WITHOUT_MAX_ROI_POOL = 22
+
+
+class _Bins(NamedTuple):
+    """Along one axis of the map; each is [regions, bins], in whole numbers held as floats."""
+
+    start: Value
+    stop: Value
+
+    @property
+    def length(self) -> Value:
+        return self.stop - self.start
+
+
+@converts("ROIPooling", origin="Fast R-CNN", limits="from opset 22 it is a Loop over the regions")
+def roi_pooling(g: Builder, layer: Layer, x: Value, rois: Value) -> Value:
+    param = layer.roi_pooling_param
+    require_positive(pooled_h=param.pooled_h, pooled_w=param.pooled_w, spatial_scale=param.spatial_scale)
+    rois, grid = regions(g, layer, x, rois), [param.pooled_h, param.pooled_w]
+    if g.opset < _FIRST_OPSET_WITHOUT_MAX_ROI_POOL:
+        shape = [rois.shape[0], x.shape[1], *grid]
+        return g.MaxRoiPool(x, rois, pooled_shape=grid, spatial_scale=param.spatial_scale, shape=shape)
+    padded = _with_spare_region(g, rois)
+    corners = _rounded(g, g.slice(padded, 1, 1, 5) * param.spatial_scale)
+
+    def bins(axis: int) -> _Bins:
+        low, high = _extent(g, corners, axis)
+        count = grid[axis - 2]
+        edges = g.Max(high - low + 1.0, 1.0) / float(count) * g.arange(count + 1, FLOAT)
+        return _bins(g, g.Floor(edges) + low, g.Ceil(edges) + low, g.size(x, axis))
+
+    return g.window(_maxima(g, x, g.slice(padded, 1, 0, 1), bins(2), bins(3)), {0: (0, g.size(rois, 0))})
+
+
+@converts("PSROIPooling", origin="R-FCN")
+def position_sensitive_roi_pooling(g: Builder, layer: Layer, x: Value, rois: Value) -> Value:
+    """Each bin averages a plane of its own. The sums are two products with masks, across and then down."""
+    param = layer.psroi_pooling_param
+    outputs, side = param.output_dim, param.group_size
+    require_positive(output_dim=outputs, group_size=side, spatial_scale=param.spatial_scale)
+    rois = regions(g, layer, x, rois)
+    if fixed(x, 1) != outputs * side**2:
+        raise ShapeError(
+            f"output_dim {outputs} and group_size {side} need {outputs * side**2} channels, "
+            f"but the bottom has shape {shown(x.shape)}"
+        )
+    padded = _with_spare_region(g, rois)
+    corners = (_rounded(g, g.slice(padded, 1, 1, 5)) + np.array([0, 0, 1.0, 1.0])) * param.spatial_scale
+
+    def bins(axis: int) -> _Bins:
+        low, high = _extent(g, corners, axis)
+        edges = g.Max(high - low, 0.1) / float(side) * g.arange(side + 1, FLOAT) + low
+        return _bins(g, g.Floor(edges), g.Ceil(edges), g.size(x, axis))
+
+    rows, columns, count = bins(2), bins(3), g.size(padded, 0)
+    images, _, height, width = g.sizes(x)
+    # The images of a batch are stacked, so that a region's image is only an offset of its rows.
+    first_row = g.Floor(g.slice(padded, 1, 0, 1)) * g.real(height)
+    down = _mask(g, _Bins(rows.start + first_row, rows.stop + first_row), images * height)
+    planes = g.transpose(g.reshape(x, [images, outputs, side, side, height, width]), 3, 5, 2, 1, 0, 4)
+    across = g.transpose(_mask(g, columns, width), 1, 0, 2)
+    sums = g.MatMul(across, g.reshape(planes, [side, width, side * outputs * images * height]))
+    sums = g.MatMul(g.reshape(sums, [side, count, side, outputs, images * height]), g.Unsqueeze(down, [3]))
+    sums = g.transpose(g.Squeeze(sums, [4]), 1, 3, 2, 0)
+    return g.window(sums / g.Max(_areas(g, rows, columns), 1.0), {0: (0, g.size(rois, 0))})
+
+
+def regions(g: Builder, layer: Layer, x: Value, rois: Value) -> Value:
+    """[regions, 5], from a blob that may have further axes of size 1."""
+    require_axes(x)
+    if rois.rank < 2 or not can_match([g.dim(g.count(rois, 1))], [5]):
+        raise ShapeError(f"expected regions of shape [count, 5], found {shown(rois.shape)}")
+    if rois.shape[0] == 1:
+        layer.note("takes exactly one region, as declared; --dynamic batch or --input-shape changes that")
+    return rois if rois.shape[1:] == (5,) else g.Reshape(rois, [0, 5])
+
+
+def _with_spare_region(g: Builder, rois: Value) -> Value:
+    """A proposal layer may find nothing, and to ONNX's Reshape a size of 0 means something else."""
+    return g.Concat(rois, np.zeros((1, 5)), axis=0)
+
+
+def _rounded(g: Builder, x: Value) -> Value:
+    """Halves go away from zero, as in C; ONNX's Round sends them to the even neighbour."""
+    whole = g.Floor(g.Abs(x))
+    return g.Sign(x) * (whole + g.cast(g.GreaterOrEqual(g.Abs(x) - whole, 0.5)))
+
+
+def _extent(g: Builder, corners: Value, axis: int) -> tuple[Value, Value]:
+    """Corners have x first, and a blob's axes 2 and 3 have y first."""
+    return g.Gather(corners, [3 - axis], axis=1), g.Gather(corners, [5 - axis], axis=1)
+
+
+def _bins(g: Builder, floors: Value, ceilings: Value, size: Size) -> _Bins:
+    start, stop = (g.Min(g.Relu(edges), g.real(size)) for edges in (g.slice(floors, 1, 0, -1), g.slice(ceilings, 1, 1)))
+    return _Bins(start, stop)
+
+
+def _areas(g: Builder, rows: _Bins, columns: _Bins) -> Value:
+    return g.Unsqueeze(rows.length, [1, 3]) * g.Unsqueeze(columns.length, [1, 2])
+
+
+def _mask(g: Builder, bins: _Bins, size: Size) -> Value:
+    """[regions, bins, size], 1 inside each bin."""
+    position = g.arange(size, FLOAT)
+    return g.cast(
+        g.GreaterOrEqual(position, g.Unsqueeze(bins.start, [2])) & g.Less(position, g.Unsqueeze(bins.stop, [2]))
+    )
+
+
+def _maxima(g: Builder, x: Value, image: Value, rows: _Bins, columns: _Bins) -> Value:
+    """[regions, channels, rows, columns], with 0 for an empty bin."""
+    pixels = g.reshape(g.transpose(x, 0, 2, 3, 1), [g.size(x, 0) * g.count(x, 2), g.size(x, 1)])
+    height, width = g.sizes(x)[2:]
+    first_rows = g.cast(image, INT64) * height
+
+    def positions(bins: _Bins, region: Value) -> Value:
+        """[bins, the longest bin's length]; a shorter bin repeats its last position."""
+        start, stop = (g.Unsqueeze(g.cast(g.Gather(edge, region, axis=0), INT64), [1]) for edge in bins)
+        longest = g.Max(g.reduce("Max", stop - start, [0], keepdims=False), 1)
+        return g.Max(g.Min(start + g.arange(longest), stop - 1), 0)
+
+    def one_region(region: Value) -> list[Value]:
+        down = (positions(rows, region) + g.Gather(first_rows, region, axis=0)) * width
+        places = g.Unsqueeze(down, [1, 3]) + g.Unsqueeze(positions(columns, region), [0, 2])
+        return [g.reduce("Max", g.Gather(pixels, places, axis=0), [2, 3], keepdims=False)]
+
+    (maxima,) = g.loop(g.size(image, 0), [], one_region)
+    return g.Where(g.Greater(_areas(g, rows, columns), 0.0), g.transpose(maxima, 0, 3, 1, 2), 0.0)
