@@ -1,0 +1,134 @@
+"""caffe2onnx run"""
+
+import json
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from caffe2onnx.cli.flags import FILE, preprocessing_flags
+from caffe2onnx.cli.terminal import say, shape_text, show_warning
+from caffe2onnx.errors import Error, printable
+
+if TYPE_CHECKING:
+    from caffe2onnx.results.feed import Feed
+    from caffe2onnx.results.inference import Inference
+    from caffe2onnx.tensor import Array
+
+_TOP_CLASSES = 5
+_FEW_VALUES = 10
+_INDENT = " " * 8
+
+
+@click.command("run")
+@click.argument("model", type=FILE)
+@click.argument("picture", type=FILE)
+@click.option("-o", "--output", type=FILE, help="Draw the boxes, segmentation or classes into this picture file.")
+@preprocessing_flags
+@click.option("--labels", type=FILE, help="The classes' names: one on each line, or an SSD labelmap.")
+@click.option("--threshold", default=0.5, show_default=True, help="Show the detections that score more.")
+@click.option("--top", type=click.IntRange(1), help=f"How many to show.  [default: {_TOP_CLASSES} classes, all boxes]")
+@click.option("--provider", type=click.Choice(["auto", "cpu", "cuda"]), default="auto", help="Where to compute.")
+@click.option("--json", "as_json", is_flag=True, help="Print the results as JSON.")
+def command(
+    model: Path,
+    picture: Path,
+    output: Path | None,
+    labels: Path | None,
+    threshold: float,
+    top: int | None,
+    provider: str,
+    as_json: bool,
+    **preprocessing: Any,
+) -> None:
+    """Run a converted model on a picture.
+
+    The picture is read as BGR from 0 to 255 and stretched to the input's size. Preprocessing that is already in the
+    model is not applied again.
+    """
+    from caffe2onnx.files import refuse_to_overwrite
+    from caffe2onnx.pictures import read_picture
+    from caffe2onnx.results.drawing import drawn, picture_format, save_picture
+    from caffe2onnx.results.inference import infer
+    from caffe2onnx.results.labels import read_labels
+
+    if output:
+        picture_format(output)
+        given = (model, picture, labels, preprocessing["mean"])
+        refuse_to_overwrite(output, [path for path in given if isinstance(path, Path)])
+    photo, names = read_picture(picture), read_labels(labels) if labels else {}
+    result = infer(model, photo, preprocessing, names, threshold=threshold, most_detections=top, provider=provider)
+    top = top or _TOP_CLASSES
+    for doubt in result.doubts():
+        show_warning(doubt)
+    if as_json:
+        click.echo(json.dumps(result.to_json(top), indent=2, default=os.fspath))
+    else:
+        _show_feed(result.feed)
+        _show_findings(result, threshold, top)
+    if output:
+        drawing = drawn(photo, result.findings, names, top)
+        if drawing is None:
+            raise Error(
+                f"{output}: not written, since no output holds boxes, classes, a segmentation or a picture",
+                "for YOLO's raw heads, convert with --yolo-cfg.",
+            )
+        save_picture(drawing, output)
+        say(str(output), "wrote   ", "green", err=as_json)
+
+
+def _show_feed(feed: "Feed") -> None:
+    from caffe2onnx.results.feed import step_text
+
+    array = feed.inputs[feed.name]
+    parts = [f"{'grey' if feed.shape[1] == 1 else 'BGR'} from 0 to 255"]
+    for lead, steps in (("then", feed.by_run), ("the model applies", feed.by_model)):
+        if steps:
+            parts.append(" ".join([lead, *(step_text(*step) for step in steps.items())]))
+    if len(parts) == 1:
+        parts.append("with no mean or scale")
+    say(printable(f"{feed.name} {shape_text(array.shape)} {array.dtype}: {', '.join(parts)}"), "input   ")
+
+
+def _show_findings(result: "Inference", threshold: float, top: int) -> None:
+    from caffe2onnx.results.findings import are_probabilities
+
+    findings = result.findings
+    if boxes := findings.detections:
+        summary = f"{len(boxes.found) or 'no'} detection{'s' * (len(boxes.found) != 1)} above {threshold:g}"
+        say(summary + ", as left, top, right, bottom" * bool(boxes.found), "found   ")
+        sides = [" ".join(f"{side:5.0f}" for side in item.box) for item in boxes.found]
+        _show_rows(
+            result, ((f"{item.score:.3f}", item.label, box) for item, box in zip(boxes.found, sides, strict=True))
+        )
+    for classes in findings.classes:
+        kind = "the likeliest classes" if are_probabilities(classes.scores) else "the largest values, not probabilities"
+        say(printable(f"{classes.output}: {kind}"), "found   ")
+        _show_rows(result, ((f"{score:.3f}", label, "") for label, score in classes.best(top)))
+    if segmentation := findings.segmentation:
+        say(printable(f"{segmentation.output}: a segmentation, by share of the pixels"), "found   ")
+        _show_rows(result, ((f"{share:5.1%}", label, "") for label, share in segmentation.shares()[:top]))
+    for name, output in result.outputs.items():
+        if name not in findings.explained_outputs():
+            say(printable(f"{name} {shape_text(output.shape)}: {_description(output)}"), "output  ")
+
+
+def _show_rows(result: "Inference", rows: Iterable[tuple[str, int, str]]) -> None:
+    named = [
+        (figure, printable(f"{result.labels[label]} ({label})" if label in result.labels else f"class {label}"), rest)
+        for figure, label, rest in rows
+    ]
+    width = max((len(name) for _, name, _ in named), default=0)
+    for figure, name, rest in named:
+        say(f"{figure}  {name:{width}} {rest}".rstrip(), _INDENT)
+
+
+def _description(output: "Array") -> str:
+    from caffe2onnx.results.inference import statistics
+
+    if output.size <= _FEW_VALUES:
+        return " ".join(f"{value:.4g}" for value in output.ravel().tolist()) or "empty"
+    least, most, mean = statistics(output).values()
+    return "no finite value" if least is None else f"{least:.4g} to {most:.4g}, mean {mean:.4g}"

@@ -1,0 +1,105 @@
+"""What a model's outputs mean, as far as their shapes and values tell."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+from PIL import Image
+
+from caffe2onnx.results.detections import Detections
+from caffe2onnx.results.feed import Feed
+from caffe2onnx.tensor import Array
+
+_COARSEST_MAP = 9
+"""DeepLab's map is an eighth of its input's side. YOLO's raw heads are coarser."""
+_PICTURE_RANGES = ((0, 1), (-1, 1), (0, 255))
+
+
+@dataclass(frozen=True)
+class Classes:
+    output: str
+    scores: Array
+
+    def best(self, count: int) -> list[tuple[int, float]]:
+        return [(int(label), float(self.scores[label])) for label in np.argsort(-self.scores, kind="stable")[:count]]
+
+
+@dataclass(frozen=True)
+class Segmentation:
+    output: str
+    labels: Array
+    """[H, W]"""
+    classes: int | None
+    """Unknown where the net ends in an ArgMax."""
+
+    def shares(self) -> list[tuple[int, float]]:
+        """Each label that occurs, with its fraction of the pixels, the commonest first."""
+        labels, counts = np.unique(self.labels, return_counts=True)
+        return [(int(labels[at]), float(counts[at] / self.labels.size)) for at in np.argsort(-counts, kind="stable")]
+
+
+@dataclass
+class Findings:
+    """Of several maps or pictures the last is kept, since a net's side outputs come before its result."""
+
+    detections: Detections | None
+    classes: list[Classes] = field(default_factory=list)
+    segmentation: Segmentation | None = None
+    picture: Image.Image | None = None
+
+    def explained_outputs(self) -> set[str]:
+        named = {item.output for item in (*self.classes, self.segmentation) if item}
+        return named.union(self.detections.outputs if self.detections else ())
+
+
+def read_findings(outputs: Mapping[str, Array], feed: Feed, detections: Detections | None, labels: int) -> Findings:
+    """`labels` is the number of names that the user gave."""
+    findings = Findings(detections)
+    for name, output in outputs.items():
+        if name in findings.explained_outputs() or not _has_values_for_each_picture(output, feed):
+            continue
+        values = output[0]
+        channels = len(values)
+        is_scores = channels > 1 and (channels == labels or are_probabilities(values))
+        may_be_scores = is_scores or (channels > 1 and len(outputs) == 1)
+        if values.size == channels and may_be_scores:
+            findings.classes.append(Classes(name, values.ravel()))
+        elif values.ndim != 3 or not _is_fine_map(values, feed):
+            continue
+        elif channels == 1 and _are_labels(values):
+            findings.segmentation = Segmentation(name, values[0].astype(np.intp), None)
+        elif channels in (1, 3) and not is_scores:
+            findings.picture = _as_picture(values, feed.is_rgb)
+        elif may_be_scores:
+            findings.segmentation = Segmentation(name, values.argmax(axis=0), channels)
+    return findings
+
+
+def are_probabilities(values: Array) -> bool:
+    return bool(values.min() >= 0 and np.allclose(values.sum(axis=0), 1, atol=0.01))
+
+
+def _has_values_for_each_picture(output: Array, feed: Feed) -> bool:
+    return output.ndim > 1 and len(output) == feed.shape[0] and output.size > 0 and bool(np.isfinite(output).all())
+
+
+def _is_fine_map(values: Array, feed: Feed) -> bool:
+    return all(
+        own > 1 and own * _COARSEST_MAP >= fed for own, fed in zip(values.shape[1:], feed.shape[2:], strict=True)
+    )
+
+
+def _are_labels(values: Array) -> bool:
+    """Whole numbers that reach 255 are more likely a grey picture."""
+    return bool(values.min() >= 0 and values.max() < 255 and (values == values.round()).all())
+
+
+def _as_picture(values: Array, is_rgb: bool) -> Image.Image:
+    """Black and white are the ends of the first usual range that nearly all values fit, or else their own extremes."""
+    least, most = np.percentile(values, [1, 99])
+    fitting = (ends for ends in _PICTURE_RANGES if ends[0] - np.ptp(ends) / 4 <= least and most <= ends[1] * 1.25)
+    black, white = next(fitting, (float(values.min()), float(values.max())))
+    pixels = ((values - black) * (255 / (white - black or 1)) + 0.5).clip(0, 255).astype(np.uint8)
+    if len(pixels) == 1:
+        return Image.fromarray(pixels[0])
+    return Image.fromarray((pixels if is_rgb else pixels[::-1]).transpose(1, 2, 0))

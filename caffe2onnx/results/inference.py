@@ -1,0 +1,102 @@
+"""Runs a model on a picture, and gathers all that there is to report."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from PIL import Image
+
+from caffe2onnx.errors import Error, located, quoted
+from caffe2onnx.results.detections import read_detections
+from caffe2onnx.results.feed import Feed, feed_for, recorded_options
+from caffe2onnx.results.findings import Findings, read_findings
+from caffe2onnx.results.labels import Labels, doubt_about
+from caffe2onnx.runtime import runtime_errors, session
+from caffe2onnx.tensor import Array
+
+_FATAL_ONLY = 4
+
+
+@dataclass(frozen=True)
+class Inference:
+    feed: Feed
+    outputs: dict[str, Array]
+    findings: Findings
+    labels: Labels
+
+    def doubts(self) -> list[str]:
+        found = self.findings
+        counts: list[int | None] = [found.detections.classes] if found.detections else []
+        counts += [len(item.scores) for item in found.classes]
+        counts += [found.segmentation.classes] if found.segmentation and found.segmentation.classes else []
+        about_labels = [doubt_about(self.labels, count) for count in counts]
+        broken = [name for name, output in self.outputs.items() if not np.isfinite(output).all()]
+        # One file of names cannot suit every head of a net that has several.
+        doubts = [doubt for doubt in about_labels[:1] if doubt and all(about_labels)]
+        return doubts + [f"the output {quoted(name)} holds NaN or infinity" for name in broken]
+
+    def to_json(self, top: int) -> dict[str, Any]:
+        found = self.findings
+        return {
+            "preprocessing": {"by_run": self.feed.by_run, "by_model": self.feed.by_model},
+            "detections": [
+                self._entry(item.label, score=item.score, box=item.box)
+                for item in (found.detections.found if found.detections else ())
+            ],
+            "classes": [
+                self._entry(label, score=score, output=item.output)
+                for item in found.classes
+                for label, score in item.best(top)
+            ],
+            "segments": [
+                self._entry(label, share=share)
+                for label, share in (found.segmentation.shares() if found.segmentation else ())
+            ],
+            "outputs": [{"name": name, "shape": out.shape, **statistics(out)} for name, out in self.outputs.items()],
+            "warnings": self.doubts(),
+        }
+
+    def _entry(self, label: int, **fields: Any) -> dict[str, Any]:
+        return {"label": label, "name": self.labels.get(label), **fields}
+
+
+def statistics(output: Array) -> dict[str, float | None]:
+    """Of the finite values, if there are any."""
+    finite = output[np.isfinite(output)].astype(np.float64)
+    return {name: float(getattr(finite, name)()) if finite.size else None for name in ("min", "max", "mean")}
+
+
+def infer(
+    model: Path,
+    picture: Image.Image,
+    preprocessing: Mapping[str, Any],
+    labels: Labels,
+    *,
+    threshold: float,
+    most_detections: int | None,
+    provider: str,
+) -> Inference:
+    # Whatever onnxruntime would log about a failure is also in its exception.
+    settings = onnxruntime.SessionOptions()
+    settings.log_severity_level = _FATAL_ONLY
+    loaded = session(model, settings, provider=provider)
+    with located(model):
+        feed, recorded = feed_for(loaded, picture, preprocessing), recorded_options(loaded)
+        outputs = _outputs(loaded, feed)
+    yolo_format = recorded.get("yolo_format") if recorded.get("yolo_cfg") else None
+    if detections := read_detections(outputs, picture.size, threshold, yolo_format):
+        detections = replace(detections, found=detections.found[:most_detections])
+    return Inference(feed, outputs, read_findings(outputs, feed, detections, len(labels)), labels)
+
+
+def _outputs(loaded: onnxruntime.InferenceSession, feed: Feed) -> dict[str, Array]:
+    names = [item.name for item in loaded.get_outputs()]
+    with runtime_errors(f"cannot run on a picture {feed.shape[3]} wide and {feed.shape[2]} high"):
+        outputs = dict(zip(names, loaded.run(None, feed.inputs), strict=True))
+    for name, output in outputs.items():
+        if not isinstance(output, np.ndarray) or output.dtype.kind not in "fiub":
+            raise Error(f"the output {quoted(name)} is not a tensor of numbers")
+    return outputs
