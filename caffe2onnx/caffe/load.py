@@ -1,6 +1,7 @@
 """From a prototxt, or a caffemodel that holds its own definition, to a Net."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from caffe2onnx import limits
@@ -9,7 +10,7 @@ from caffe2onnx.caffe.automatic_crop import settle_crops
 from caffe2onnx.caffe.caffemodel import read_caffemodel
 from caffe2onnx.caffe.dialects import chosen_dialects
 from caffe2onnx.caffe.file_kinds import is_caffemodel, swapped_arguments
-from caffe2onnx.caffe.inputs import is_data_layer, settle_input_shapes, split_inputs
+from caffe2onnx.caffe.inputs import Input, is_data_layer, settle_input_shapes, split_inputs
 from caffe2onnx.caffe.message import Message
 from caffe2onnx.caffe.net import Net, Note
 from caffe2onnx.caffe.overrides import apply_overrides
@@ -25,10 +26,27 @@ from caffe2onnx.files import read_text
 from caffe2onnx.options import Options
 
 
-def load_net(
-    definition: Path, caffemodel: Path | None, options: Options, check: Callable[[Net], None] = lambda net: None
-) -> Net:
-    """The whole net at test time, not yet cut to its outputs. `check` may refuse it before any weights are read."""
+@dataclass
+class Draft:
+    """A wired net that has no weights or input shapes yet, so that it can be refused or shown without them."""
+
+    net: Net
+    inputs: list[Input]
+    caffemodel: Path | None
+    options: Options
+    is_v1: bool
+
+    def attach_weights(self) -> None:
+        attach_weights(self.net, read_caffemodel(self.caffemodel) if self.caffemodel else [], self.options.blobs)
+
+    def settle_sizes(self) -> None:
+        """After the weights, from which a data layer's channels may follow."""
+        with located(self.net.source):
+            settle_input_shapes(self.net, self.inputs, self.options.input_shapes)
+        settle_crops(self.net, self.is_v1)
+
+
+def read_draft(definition: Path, caffemodel: Path | None, options: Options) -> Draft:
     if is_caffemodel(definition):
         if caffemodel is not None:
             raise swapped_arguments(definition)
@@ -48,16 +66,11 @@ def load_net(
             net.inputs, net.outputs = all_inputs, _chosen_outputs(net, options.outputs, last_states)
         if not net.outputs:
             raise Error("nothing is left to output", "name a blob with --outputs, or check --stage and --level.")
-    check(net)
-    attach_weights(net, read_caffemodel(caffemodel) if caffemodel else [], options.blobs)
     if options.random_weights:
         net.notes.append(Note("weights that no file gives are random: the results mean nothing", is_warning=True))
     for layer in net.layers:
         layer.random_weights = options.random_weights
-    with located(definition):
-        settle_input_shapes(net, inputs, options.input_shapes)
-    settle_crops(net, is_v1=bool(message.layers))
-    return net
+    return Draft(net, inputs, caffemodel, options, is_v1=bool(message.layers))
 
 
 def _read_prototxt(path: Path) -> Message:

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 import click
@@ -10,6 +10,7 @@ import click
 from caffe2onnx.errors import Error, printable
 
 _SECONDS_BEFORE_PROGRESS = 0.4
+_WIDEST_COLUMN = 48
 
 
 def say(text: str, label: str = "", colour: str | None = None, err: bool = False) -> None:
@@ -19,6 +20,15 @@ def say(text: str, label: str = "", colour: str | None = None, err: bool = False
     click.echo(
         click.style(label, colour, bold=True) + body.encode(encoding, "backslashreplace").decode(encoding), err=err
     )
+
+
+def say_table(rows: Sequence[Sequence[str]], right_aligned: Collection[int] = ()) -> None:
+    """Plain columns that are never cut or wrapped, so that a name can be copied or searched for."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [min(max(map(len, column)), _WIDEST_COLUMN) for column in zip(*cells, strict=True)]
+    aligns = [str.rjust if at in right_aligned else str.ljust for at in range(len(widths))]
+    lines = ("  ".join(fit(cell, width) for fit, cell, width in zip(aligns, row, widths, strict=True)) for row in cells)
+    say("\n".join(line.rstrip() for line in lines))
 
 
 def show_error(error: Error) -> None:

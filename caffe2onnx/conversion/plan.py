@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from caffe2onnx.caffe.dialects import Dialect, open_questions, questions_raised
-from caffe2onnx.caffe.load import load_net
+from caffe2onnx.caffe.load import read_draft
 from caffe2onnx.caffe.net import Net, Note
 from caffe2onnx.conversion.plugins import registry_with
 from caffe2onnx.conversion.preprocessing import with_preprocessing
@@ -35,9 +35,12 @@ def plan_conversion(prototxt: PathLike, caffemodel: PathLike | None, options: Op
     registry = registry_with(options.plugins)
     head_keys = {key for key in options.overrides if options.yolo_cfg and key.startswith(SETTING_PREFIX)}
     own = replace(options, overrides={key: value for key, value in options.overrides.items() if key not in head_keys})
-    whole = load_net(definition, weights, own, check=lambda net: refuse_unsupported(net, registry))
+    draft = read_draft(definition, weights, own)
+    refuse_unsupported(draft.net, registry)
+    draft.attach_weights()
+    draft.settle_sizes()
     # The whole net is traced, since the shapes that reveal a dialect may lie beyond the chosen outputs.
-    net = trace(whole, registry).checked().cut(keep_inputs=() if options.outputs else whole.inputs)
+    net = trace(draft.net, registry).checked().cut(keep_inputs=() if options.outputs else draft.net.inputs)
     extended = net
     if options.yolo_cfg is not None:
         settings = {key.removeprefix(SETTING_PREFIX): options.overrides[key] for key in head_keys}

@@ -1,0 +1,1 @@
+"""What a net holds and where it comes from, whether or not it can be converted."""

@@ -1,0 +1,75 @@
+"""A net's layers, shapes and problems as plain data: the JSON of `caffe2onnx inspect`."""
+
+from pathlib import Path
+from typing import Any
+
+from caffe2onnx.caffe.load import read_draft
+from caffe2onnx.caffe.net import Layer, Net
+from caffe2onnx.conversion.plan import dialects_in_effect, notes_of
+from caffe2onnx.conversion.plugins import registry_with
+from caffe2onnx.conversion.tracing import trace
+from caffe2onnx.conversion.unsupported import is_supported
+from caffe2onnx.errors import Error
+from caffe2onnx.inspection.forks import forks_of
+from caffe2onnx.layers.registry import registered_type
+from caffe2onnx.options import Options
+from caffe2onnx.tensor import Tensor
+
+
+def inspect_net(prototxt: Path, caffemodel: Path | None, options: Options) -> dict[str, Any]:
+    registry = registry_with(options.plugins)
+    draft = read_draft(prototxt, caffemodel, options)
+    # Without a caffemodel, the layers still say what weights they expect.
+    for layer in draft.net.layers:
+        layer.random_weights |= draft.caffemodel is None
+    draft.attach_weights()
+    problems = []
+    declared = list(draft.net.inputs)
+    try:
+        draft.settle_sizes()
+    except Error as error:
+        problems.append(error)
+        draft.net.inputs = {name: shape for name, shape in draft.net.inputs.items() if shape}
+    traced = trace(draft.net, registry)
+    net = traced.net
+    needed = set(net.needed_for(net.outputs))
+    problems += [error.at(net.place(layer)) for layer, error in traced.failures.items() if layer in needed]
+    layers = [
+        layer for layer in net.layers if layer.type != "SharedMemory" and (layer in needed or not options.outputs)
+    ]
+    forks = forks_of(net, registry)
+    return {
+        "name": net.name,
+        "convertible": not problems,
+        "fork": " + ".join(forks) or "BVLC",
+        "fork_evidence": forks,
+        "dialects": [dialect.name for dialect in dialects_in_effect(net)],
+        "inputs": {name: _shape(net, name) for name in (declared if problems else net.inputs)},
+        "outputs": {name: _shape(net, name) for name in net.outputs},
+        "parameters": sum({blob.read: blob.size for layer in layers for blob in _weights(layer)}.values()),
+        "layers": [_layer(net, layer, is_supported(layer, registry)) for layer in layers],
+        "unsupported": list(dict.fromkeys(registered_type(x) for x in layers if not is_supported(x, registry))),
+        "problems": [{"reason": error.reason, "hint": error.hint} for error in problems],
+        "notes": [note.text for note in notes_of(net)],
+    }
+
+
+def _weights(layer: Layer) -> list[Tensor]:
+    return layer.blobs or [blob.tensor for blob in layer.stored.values()]
+
+
+def _shape(net: Net, blob: str) -> list[int | None] | None:
+    """None for a size that depends on the data, or for the whole shape behind a layer that failed."""
+    return [size if isinstance(size, int) else None for size in net.shapes[blob]] if blob in net.shapes else None
+
+
+def _layer(net: Net, layer: Layer, supported: bool) -> dict[str, Any]:
+    return {
+        "name": layer.name,
+        "type": layer.type,
+        "bottoms": layer.message.bottom,
+        "tops": layer.message.top,
+        "shapes": [_shape(net, top) for top in layer.tops],
+        "parameters": sum(blob.size for blob in _weights(layer)),
+        "supported": supported,
+    }
