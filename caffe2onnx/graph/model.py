@@ -59,16 +59,16 @@ class Value:
         return None if self.constant is None else self.constant.array()
 
     def __add__(self, other: Operand) -> Value:
-        return self if _is(other, 0) else self.builder.Add(self, other)
+        return self if _is(other, 0, self.rank) else self.builder.Add(self, other)
 
     def __sub__(self, other: Operand) -> Value:
-        return self if _is(other, 0) else self.builder.Sub(self, other)
+        return self if _is(other, 0, self.rank) else self.builder.Sub(self, other)
 
     def __mul__(self, other: Operand) -> Value:
-        return self if _is(other, 1) else self.builder.Mul(self, other)
+        return self if _is(other, 1, self.rank) else self.builder.Mul(self, other)
 
     def __truediv__(self, other: Operand) -> Value:
-        return self if _is(other, 1) else self.builder.Div(self, other)
+        return self if _is(other, 1, self.rank) else self.builder.Div(self, other)
 
     def __rsub__(self, other: Operand) -> Value:
         return self.builder.Sub(other, self)
@@ -102,7 +102,10 @@ Size = int | Value
 """A size as a number where it is static, and otherwise as an int64 vector of one element."""
 
 
-def _is(operand: Operand, number: int) -> bool:
+def _is(operand: Operand, number: int, rank: int) -> bool:
+    """Whether the operand is just this number, and would add no axis by broadcasting."""
+    if isinstance(operand, Value) and operand.constant and operand.constant.size == 1 and operand.rank <= rank:
+        operand = operand.constant.array().item()
     return isinstance(operand, int | float) and operand == number
 
 

@@ -92,6 +92,8 @@ class NodeBuilder:
         results = self._results(op, inputs, outputs, attributes)
         if shape is not None:
             results[0] = (results[0][0], shape)
+        if op == "Expand" and inputs[0] and tuple(results[0][1]) == inputs[0].shape:
+            return [inputs[0]]
         constants = [x.constant for x in inputs if x is not None and x.constant is not None]
         static = tuple(size for size in results[0][1] if isinstance(size, int))
         if inputs and len(constants) == len(inputs) and len(static) == len(results[0][1]):

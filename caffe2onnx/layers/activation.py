@@ -29,7 +29,11 @@ def prelu(g: Builder, layer: Layer, x: Value) -> Value:
     (slopes,) = take_weights(layer, Weight(shape, param.get("filler"), random_range=(0.1, 0.4)))
     if slopes.size == 1:
         return rectified(g, x, slopes.array().item())
-    return g.PRelu(x, g.weights(slopes.reshape(slopes.size, *[1] * (x.rank - 2)), "slopes"))
+    factors = g.weights(slopes.reshape(slopes.size, *[1] * (x.rank - 2)), "slopes")
+    if g.portable or x.rank < 4:
+        return g.PRelu(x, factors)
+    # onnxruntime's own PRelu is so slow that it can take longer than the convolutions around it.
+    return g.Max(x, x * factors) if slopes.array().max() <= 1 else g.Relu(x) + g.Min(x, 0.0) * factors
 
 
 @converts("ReLU6", origin="chuanqi305/ssd, MobileNet-YOLO, OpenVINO toolbox", precision="half")
@@ -62,7 +66,8 @@ def absolute_value(g: Builder, layer: Layer, x: Value) -> Value:
 
 @converts("BNLL")
 def binomial_log_likelihood(g: Builder, layer: Layer, x: Value) -> Value:
-    return g.Softplus(x)
+    # OpenCV's Softplus overflows for large values.
+    return g.Relu(x) + g.Softplus(-g.Abs(x))
 
 
 @converts("Swish", precision="half")

@@ -28,7 +28,7 @@ def eltwise(g: Builder, layer: Layer, a: Value, b: Value, *more: Value) -> Value
 def axpy(g: Builder, layer: Layer, gate: Value, x: Value, shortcut: Value) -> Value:
     """SENet's fused gate: a per-channel factor, then the residual sum."""
     require_same_shape(x, shortcut)
-    if x.rank < 2 or not can_match(gate.shape[:2], x.shape[:2]) or any(size != 1 for size in gate.shape[2:]):
+    if x.rank < 2 or not can_match(gate.shape, [*x.shape[:2], *[1] * (gate.rank - 2)]):
         raise ShapeError(f"expected one factor for each channel of {shown(x.shape)}, found shape {shown(gate.shape)}")
     return g.reshape(gate, [*g.sizes(gate)[:2], *[1] * (x.rank - 2)]) * x + shortcut
 

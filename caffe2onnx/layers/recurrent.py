@@ -91,4 +91,6 @@ def _recur(
         layer.note("starts each run from a state of zeros; Caffe would carry it over where the first flag is not 0")
     initial = [g.Squeeze(state, [0]) for state in given] or [g.full([streams, size], 0.0)] * states
     *last, hidden = g.loop(times, initial, one_time)
+    # OpenCV adds axes to what a Loop collects.
+    hidden = g.Reshape(hidden, [times, -1, size], shape=hidden.shape)
     return [hidden, *(g.Unsqueeze(state, [0]) for state in last[:exposed])]

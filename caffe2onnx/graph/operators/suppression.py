@@ -51,6 +51,7 @@ def adaptive_survivor_mask(g: Builder, boxes: Value, is_candidate: Value, thresh
     lists, length = g.sizes(is_candidate)
     position = g.arange(length, FLOAT)
     low, high = g.slice(boxes, 2, 0, 2), g.slice(boxes, 2, 2, 4)
+    flat_boxes, list_starts = g.reshape(boxes, [-1, 4]), g.Unsqueeze(g.arange(lists) * length, [1])
 
     def area(extent: Value) -> Value:
         return g.Gather(extent, 0, axis=2) * g.Gather(extent, 1, axis=2)
@@ -58,8 +59,8 @@ def adaptive_survivor_mask(g: Builder, boxes: Value, is_candidate: Value, thresh
     def take_first(_: Value, kept: Value, left: Value, worst: Value, limit: Value) -> list[Value]:
         priority = left * (g.real(length) - position)
         first = g.cast(g.Equal(priority, g.reduce("Max", priority, [1]))) * left
-        index = g.Expand(g.Unsqueeze(g.ArgMax(priority, axis=1), [2]), [lists, 1, 2])
-        its_low, its_high = g.GatherElements(low, index, axis=1), g.GatherElements(high, index, axis=1)
+        its = g.Gather(flat_boxes, g.ArgMax(priority, axis=1) + list_starts, axis=0)
+        its_low, its_high = g.slice(its, 2, 0, 2), g.slice(its, 2, 2, 4)
         shared = area(g.Relu(g.Min(high, its_high) - g.Max(low, its_low)))
         overlap = g.Where(g.Greater(shared, 0.0), shared / (area(high - low) + area(its_high - its_low) - shared), 0.0)
         worst, limit = g.Max(worst, overlap), limit * eta
