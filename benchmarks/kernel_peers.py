@@ -8,8 +8,9 @@ import numpy as np
 import onnx
 import onnx.parser
 import onnxruntime
+
 from kernels.nodes import SOFTMAX, Node
-from kernels.sessions import feed_of
+from kernels.sessions import feed_of, model_of
 
 Run = Callable[[], Any]
 Forms = list[Run]  # The ways in which one peer can do the work; none where it is not installed.
@@ -176,12 +177,11 @@ def openvino_detection(node: Node) -> Forms:
     return [_in_openvino(Model([opset8.detection_output(*inputs, attributes)], inputs), node)]
 
 
-def onnxruntime_copy(array: np.ndarray) -> Forms:
-    shape = ", ".join(map(str, array.shape))
-    source = (
-        f'<ir_version: 8, opset_import: ["": 17]> copy (float[{shape}] x) => (float[{shape}] y) {{ y = Identity(x) }}'
-    )
-    return [_in_onnxruntime(onnx.parser.parse_model(source), {"x": array})]
+def onnxruntime_copy(node: Node, array: np.ndarray) -> Forms:
+    """An Identity on the array, fed as many inputs as the node, since each costs a microsecond or two."""
+    model = model_of(node.with_input(0, array))
+    model.graph.node[0].CopyFrom(onnx.helper.make_node("Identity", ["in0"], ["out0"]))
+    return [_in_onnxruntime(model, feed_of(node.with_input(0, array)))]
 
 
 DETECTION_PEERS = {

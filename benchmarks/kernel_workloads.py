@@ -1,6 +1,7 @@
 """The seeded inputs of the kernel benchmarks. Needs only NumPy, as the GPU check does."""
 
 import numpy as np
+
 from kernels.nodes import LOGISTIC, SOFTMAX, Node, size
 
 SSD_SIZES = ((8732, 21), (24564, 81))
@@ -8,9 +9,9 @@ YOLO_V2_ANCHORS = [1.08, 1.19, 3.42, 4.41, 6.63, 11.38, 9.42, 5.11, 16.62, 10.52
 YOLO_V3_ANCHORS = [1.25, 1.625, 2.0, 3.75, 4.125, 2.875]
 
 
-def detection(priors: int, classes: int, images: int = 1) -> Node:
+def detection(priors: int, classes: int, images: int = 1, seed: int = 0) -> Node:
     """SSD's usual settings, on scores that mostly favour the background."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     logits = 1.5 * rng.standard_normal((images, priors, classes), np.float32)
     logits[..., 0] += 7 + np.log(classes / 21)
     scores = np.exp(logits)
@@ -38,9 +39,13 @@ def region(side: int, anchors: list[float], classes: int, **attributes: float) -
 def regions() -> dict[str, Node]:
     v2 = region(13, YOLO_V2_ANCHORS, 20, class_activation=SOFTMAX, thresh=0.2, nms_threshold=0.4)
     v3 = region(52, YOLO_V3_ANCHORS, 80, class_activation=LOGISTIC, thresh=0.2, nms_threshold=0.0)
+    # A trained net is sure that nearly every cell is empty.
+    sparse = v2.inputs[0].copy()
+    sparse[:, 4::25] = 2 * sparse[:, 4::25] - 6
     return {
+        "13x13x5x20, softmax, suppression, `thresh` 0.001": v2.with_attributes(thresh=0.001),
         "13x13x5x20, softmax, suppression, `thresh` 0.2": v2,
-        "The same, `thresh` 0.001": v2.with_attributes(thresh=0.001),
+        "13x13x5x20, softmax, suppression, `thresh` 0.2, objectness N(-6, 2)": v2.with_input(0, sparse),
         "52x52x3x80, logistic, `thresh` 0.2": v3,
     }
 

@@ -14,6 +14,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 import kernel_peers as peers
 import kernel_workloads as workloads
 from kernel_peers import Forms
+
 from kernels.nodes import Node
 from kernels.sessions import feed_of, session_of
 
@@ -86,24 +87,32 @@ def region_rows() -> Iterator[Row]:
         kernel, opencv = ours(node), peers.opencv_region(node)
         for run in opencv:
             require_agreement("OpenCV 4", run(), kernel[0]()[0])
-        times = own, _, theirs = best_times([kernel, peers.onnxruntime_copy(node.inputs[0]), opencv])
+        times = own, _, theirs = best_times([kernel, peers.onnxruntime_copy(node, node.inputs[0]), opencv])
         yield [name, *map(shown, times), ratio(theirs, own)]
 
 
 def prior_box_rows() -> Iterator[Row]:
     yield ["PriorBox", "Ours", "A copy of its output", "Against the copy"]
     for side in (38, 64, 160):
-        kernel = ours(workloads.prior_box(side))
-        times = own, copy = best_times([kernel, peers.onnxruntime_copy(kernel[0]())])
+        node = workloads.prior_box(side)
+        kernel = ours(node)
+        times = own, copy = best_times([kernel, peers.onnxruntime_copy(node, kernel[0]())])
         yield [f"{side}x{side}x4", *map(shown, times), ratio(copy, own)]
 
 
+def in_turn(nodes: list[Node]) -> Forms:
+    runs = [ours(node)[0] for node in nodes]
+    return [lambda: [run() for run in runs]]
+
+
 def growth_rows() -> Iterator[Row]:
-    yield ["DetectionOutput's time at ten times the", "Priors", "Batch"]
+    """The unit is the mean of ten different images, since one repeated image would stay in the cache."""
+    yield ["DetectionOutput's growth", "Ten times the priors", "Ten times the batch"]
     for priors, classes in workloads.SSD_SIZES:
-        sizes = [(priors, classes, 1), (10 * priors, classes, 1), (priors, classes, 10)]
-        base, *grown = best_times([ours(workloads.detection(*given)) for given in sizes])
-        yield [f"{priors:,} x {classes}", *(ratio(larger, base) for larger in grown)]
+        singles = in_turn([workloads.detection(priors, classes, seed=seed) for seed in range(10)])
+        larger = [ours(workloads.detection(10 * priors, classes)), ours(workloads.detection(priors, classes, 10))]
+        ten, *grown = best_times([singles, *larger])
+        yield [f"{priors:,} x {classes}", *(ratio(taken, ten / 10) for taken in grown)]
 
 
 def print_table(rows: Iterable[Row]) -> None:

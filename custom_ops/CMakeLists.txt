@@ -24,7 +24,7 @@ include_directories(${PROJECT_SOURCE_DIR})
 if(MSVC)
   add_compile_options($<$<COMPILE_LANGUAGE:CXX>:/fp:precise>)
 else()
-  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fno-trapping-math;-Wall;-Wextra>")
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fno-trapping-math;-Wall;-Wextra;-Wno-psabi>")
 endif()
 
 file(GLOB cpu_sources CONFIGURE_DEPENDS common/*.cc cpu/*.cc)

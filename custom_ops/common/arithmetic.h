@@ -2,6 +2,7 @@
 // operations, and the build forbids fusing them, so a score on the edge of a threshold falls alike everywhere.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <cstring>
 
@@ -32,25 +33,65 @@ HOST_DEVICE inline T Max(T a, T b) {
   return a < b ? b : a;
 }
 
-// e^x to about one unit in the last place, as 2^n * e^r with |r| <= ln(2) / 2.
-HOST_DEVICE inline float Exp(float x) {
-  constexpr float kRounder = 0x1.8p23f;  // Adding this leaves the nearest integer in the low bits.
-  constexpr float kLog2E = 1.44269504f;
-  constexpr float kLn2High = 0x1.62e4p-1f, kLn2Low = 1.42860682e-6f;  // n * kLn2High is exact.
-  x = Min(Max(x, -104.f), 89.f);                                      // Already 0 and infinity.
-  const float rounded = x * kLog2E + kRounder;
-  const float n = rounded - kRounder;
-  const float r = x - n * kLn2High - n * kLn2Low;
-  const float r2 = r * r;
-  const float tail =
-      (1 / 2.f + r * (1 / 6.f)) + r2 * ((1 / 24.f + r * (1 / 120.f)) + r2 * (1 / 720.f + r * (1 / 5040.f)));
-  // 2^n can lie outside float's range while the result does not, so it is applied in two halves.
-  const uint32_t exponents = BitCast<uint32_t>(rounded) - BitCast<uint32_t>(kRounder) + 2 * 127;
-  const uint32_t half = exponents >> 1;
-  return (1 + (r + r2 * tail)) * BitCast<float>(half << 23) * BitCast<float>((exponents - half) << 23);
+// Functions of a type V take a float, or one of the vectors of floats in cpu/vectorized.h.
+template <class V>
+constexpr int kLanes = sizeof(V) / sizeof(float);
+
+template <class V>
+struct BitsOf {
+  using Type = uint32_t;
+};
+
+template <class V>
+HOST_DEVICE inline V Load(const float* from) {
+  V values;
+  if constexpr (kLanes<V> == 1) {
+    values = *from;  // On a GPU, memcpy would move single bytes.
+  } else {
+    memcpy(&values, from, sizeof values);
+  }
+  return values;
 }
 
-HOST_DEVICE inline float Logistic(float x) { return 1 / (1 + Exp(-x)); }
+template <class V>
+HOST_DEVICE inline void Store(V values, float* to) {
+  if constexpr (kLanes<V> == 1) {
+    *to = values;
+  } else {
+    memcpy(to, &values, sizeof values);
+  }
+}
+
+template <class V>
+HOST_DEVICE inline bool AnyAbove(V values, float limit) {
+  const auto above = values > limit;
+  uint64_t words[(sizeof above + 7) / 8] = {}, any = 0;
+  memcpy(words, &above, sizeof above);
+  for (const uint64_t word : words) any |= word;
+  return any != 0;
+}
+
+// e^x to one unit in the last place, as 2^n * e^r with |r| <= ln(2) / 2. Results at the very ends of float's range,
+// below 1e-38 or above 2e38, may become 0 and infinity.
+template <class V>
+HOST_DEVICE inline V Exp(V x) {
+  constexpr float kRounder = 0x1.8p23f + 127;  // Adding this leaves n in the low bits, with the exponent's bias.
+  constexpr float kLog2E = 1.44269504f;
+  constexpr float kLn2High = 0x1.62e4p-1f, kLn2Low = 1.42860682e-6f;  // n * kLn2High is exact.
+  const V rounded = x * kLog2E + kRounder;
+  const V n = rounded - kRounder;
+  const V r = x - n * kLn2High - n * kLn2Low, r2 = r * r;
+  // A minimax fit of (e^r - 1 - r) / r^2.
+  const V tail = (0.49999994f + r * 0.166665211f) + r2 * ((0.041668389f + r * 0.00836874545f) + r2 * 0.00138145406f);
+  const V power = (1.f + (r + r2 * tail)) * BitCast<V>(BitCast<typename BitsOf<V>::Type>(rounded) << 23);
+  const V floored = x < -88.f ? V{} : power;
+  return x > 89.f ? V{} + INFINITY : floored;
+}
+
+template <class V>
+HOST_DEVICE inline V Logistic(V x) {
+  return 1.f / (1.f + Exp(-x));
+}
 
 // IEEE binary16, for storage only.
 struct Half {

@@ -21,26 +21,33 @@ struct RegionHead : YoloHead {
   Shape OutputShape() const;
 
   // The whole of decode = 0.
-  template <int kMostCells>
-  HOST_DEVICE void Activate(const Strip& strip, float* output) const {
+  template <class V>
+  HOST_DEVICE void Activate(Strip<V> strip, float* output) const {
     const Planes out{output + Offset(strip), Cells()};
-    ActivateBoxes(strip, out);
-    ScoreClasses<kMostCells>(strip, out.From(kFirstClass), [](int, float probability) { return probability; });
+    for (int channel = 0; channel < kFirstClass; ++channel) Store(Activated(strip, channel), out[channel]);
+    ScoreClasses(strip, out.From(kFirstClass), [](V probability) { return probability; });
   }
 
-  // Fills in the class channels of `out`, whose boxes are already decoded.
-  template <int kMostCells>
-  HOST_DEVICE void Score(const Strip& strip, Planes out) const {
-    float weight[kMostCells];
-    for (int i = 0; i < strip.cells; ++i) weight[i] = out[kObjectness][i] < least_objectness ? 0 : out[kObjectness][i];
-    ScoreClasses<kMostCells>(strip, out.From(kFirstClass), [&weight, cut = thresh](int i, float probability) {
-      const float score = weight[i] * probability;
-      return score > cut ? score : 0;
+  // Writes every channel of a strip's rows, before suppression.
+  template <class V>
+  HOST_DEVICE void Decode(Strip<V> strip, const float* anchor_sizes, Planes out) const {
+    const V objectness = Activated(strip, kObjectness), weight = objectness < least_objectness ? V{} : objectness;
+    Store(objectness, out[kObjectness]);
+    DecodeBoxes(strip, anchor_sizes, norm, out);
+    // No probability passes 1, so most strips of a real picture need no class arithmetic at all.
+    if (class_activation != ClassActivation::kNone && !AnyAbove(weight, thresh)) {
+      for (int channel = kFirstClass; channel < Channels(); ++channel) Store(V{}, out[channel]);
+      return;
+    }
+    ScoreClasses(strip, out.From(kFirstClass), [weight, cut = thresh](V probability) {
+      const V score = weight * probability;
+      return score > cut ? score : V{};
     });
   }
 
   // Where the row of a strip's first cell starts. Rows go by image, cell and anchor.
-  HOST_DEVICE int RowOffset(const Strip& strip) const {
+  template <class V>
+  HOST_DEVICE int RowOffset(Strip<V> strip) const {
     return ((strip.image * Cells() + strip.first_cell) * anchors + strip.anchor) * Channels();
   }
 

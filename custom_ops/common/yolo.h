@@ -21,10 +21,10 @@ struct YoloParams {
   float scale_x_y;
 };
 
-// Neighbouring cells of one anchor, which lie side by side in each channel. The CPU takes many, for its vector
-// instructions, and a GPU thread takes one.
+// As many neighbouring cells of one anchor as V has lanes. They lie side by side in each channel.
+template <class V>
 struct Strip {
-  int image, anchor, first_cell, cells;
+  int image, anchor, first_cell;
 };
 
 // Where a strip's results go: channel c of its i-th cell is at data[c * stride + i].
@@ -44,62 +44,55 @@ struct YoloHead {
   HOST_DEVICE int Boxes() const { return Cells() * anchors; }
   HOST_DEVICE int Channels() const { return kFirstClass + classes; }
 
-  HOST_DEVICE int Offset(const Strip& strip) const {
+  template <class V>
+  HOST_DEVICE int Offset(Strip<V> strip) const {
     return (strip.image * anchors + strip.anchor) * Channels() * Cells() + strip.first_cell;
   }
-  HOST_DEVICE const float* Input(const Strip& strip, int channel) const {
-    return x + Offset(strip) + channel * Cells();
+
+  // One of the five channels before the classes. The logistic function applies to x, y and objectness.
+  template <class V>
+  HOST_DEVICE V Activated(Strip<V> strip, int channel) const {
+    const V raw = Load<V>(x + Offset(strip) + channel * Cells());
+    return new_coords || channel == kWidth || channel == kHeight ? raw : Logistic(raw);
   }
 
-  // Writes the five channels before the classes, with the logistic function applied to x, y and objectness.
-  HOST_DEVICE void ActivateBoxes(const Strip& strip, Planes out) const {
-    for (int channel = 0; channel < kFirstClass; ++channel) {
-      const bool raw = new_coords || channel == kWidth || channel == kHeight;
-      const float* in = Input(strip, channel);
-      for (int i = 0; i < strip.cells; ++i) out[channel][i] = raw ? in[i] : Logistic(in[i]);
-    }
-  }
-
-  // Writes centres as fractions of the grid, sizes as fractions of `norm`, and objectness.
-  HOST_DEVICE void DecodeBoxes(const Strip& strip, const float* anchor_sizes, Size norm, Planes out) const {
-    ActivateBoxes(strip, out);
+  // Writes centres as fractions of the grid, and sizes as fractions of `norm`.
+  template <class V>
+  HOST_DEVICE void DecodeBoxes(Strip<V> strip, const float* anchor_sizes, Size norm, Planes out) const {
+    float rows[kLanes<V>], columns[kLanes<V>];
     int row = strip.first_cell / grid.width, column = strip.first_cell % grid.width;
-    for (int i = 0; i < strip.cells; ++i) {
-      out[kX][i] = Centre(out[kX][i], column, grid.width);
-      out[kY][i] = Centre(out[kY][i], row, grid.height);
+    for (int i = 0; i < kLanes<V>; ++i) {
+      rows[i] = static_cast<float>(row);
+      columns[i] = static_cast<float>(column);
       if (++column == grid.width) column = 0, ++row;
     }
-    for (int axis = 0; axis < 2; ++axis) {
-      const float anchor = anchor_sizes[2 * strip.anchor + axis];
-      const auto divisor = static_cast<float>(axis ? norm.height : norm.width);
-      const bool squared = new_coords;
-      float* size = out[kWidth + axis];
-      for (int i = 0; i < strip.cells; ++i)
-        size[i] = (squared ? size[i] * size[i] * 4 : Exp(size[i])) * anchor / divisor;
-    }
+    Store(Side(Activated(strip, kWidth), anchor_sizes[2 * strip.anchor], norm.width), out[kWidth]);
+    Store(Side(Activated(strip, kHeight), anchor_sizes[2 * strip.anchor + 1], norm.height), out[kHeight]);
+    Store(Centre(Activated(strip, kX), Load<V>(columns), grid.width), out[kX]);
+    Store(Centre(Activated(strip, kY), Load<V>(rows), grid.height), out[kY]);
   }
 
-  // Writes score(i, probability) for each class of each cell i of the strip.
-  template <int kMostCells, class Score>
-  HOST_DEVICE void ScoreClasses(const Strip& strip, Planes out, Score score) const {
-    const int cells = kMostCells == 1 ? 1 : strip.cells;
-    const auto each = [&](auto visit) {
-      for (int k = 0; k < classes; ++k) {
-        const float* in = Input(strip, kFirstClass + k);
-        float* result = out[k];
-        for (int i = 0; i < cells; ++i) visit(i, in[i], result[i]);
-      }
-    };
+  // Writes score(probability) for each class. Several short loops run faster than one long chain of operations.
+  template <class V, class Score>
+  HOST_DEVICE void ScoreClasses(Strip<V> strip, Planes out, Score score) const {
+    const int count = classes, stride = Cells();
+    const float* first = x + Offset(strip);
+    const auto raw = [=](int k) { return LoadAndPrefetch<V>(first + (kFirstClass + k) * stride); };
     if (class_activation == ClassActivation::kNone) {
-      each([&](int i, float in, float& result) { result = score(i, in); });
+      for (int k = 0; k < count; ++k) Store(score(raw(k)), out[k]);
     } else if (class_activation == ClassActivation::kLogistic) {
-      each([&](int i, float in, float& result) { result = score(i, Logistic(in)); });
+      for (int k = 0; k < count; ++k) Store(Exp(-raw(k)), out[k]);
+      for (int k = 0; k < count; ++k) Store(score(1.f / (1.f + Load<V>(out[k]))), out[k]);
     } else {
-      float largest[kMostCells], sum[kMostCells];
-      for (int i = 0; i < cells; ++i) largest[i] = Input(strip, kFirstClass)[i], sum[i] = 0;
-      each([&](int i, float in, float&) { largest[i] = Max(largest[i], in); });
-      each([&](int i, float in, float& result) { sum[i] += result = Exp(in - largest[i]); });
-      each([&](int i, float, float& result) { result = score(i, result / sum[i]); });
+      V largest = raw(0), sum{};
+      for (int k = 1; k < count; ++k) largest = Max(largest, raw(k));
+      for (int k = 0; k < count; ++k) {
+        const V power = Exp(raw(k) - largest);
+        Store(power, out[k]);
+        sum += power;
+      }
+      const V share = 1.f / sum;
+      for (int k = 0; k < count; ++k) Store(score(Load<V>(out[k]) * share), out[k]);
     }
   }
 
@@ -111,8 +104,23 @@ struct YoloHead {
   float scale_x_y;
 
  private:
-  HOST_DEVICE float Centre(float within_cell, int cell, int cells) const {
-    return (static_cast<float>(cell) + ((within_cell - 0.5f) * scale_x_y + 0.5f)) / static_cast<float>(cells);
+  // A strip reads from more places at once than a CPU's own prefetcher follows.
+  template <class V>
+  HOST_DEVICE static V LoadAndPrefetch(const float* values) {
+#if defined(__GNUC__) && !defined(__CUDACC__)
+    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(values) + 128));
+#endif
+    return Load<V>(values);
+  }
+
+  template <class V>
+  HOST_DEVICE V Centre(V within_cell, V cell, int cells) const {
+    return (cell + ((within_cell - 0.5f) * scale_x_y + 0.5f)) / static_cast<float>(cells);
+  }
+
+  template <class V>
+  HOST_DEVICE V Side(V predicted, float anchor, int norm) const {
+    return (new_coords ? predicted * predicted * 4.f : Exp(predicted)) * anchor / static_cast<float>(norm);
   }
 };
 

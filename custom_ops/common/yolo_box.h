@@ -21,27 +21,29 @@ struct YoloBoxHead : YoloHead {
   Shape ScoresShape() const { return {images, Boxes(), classes}; }
 
   // The row of a strip's first cell. Rows go by image, anchor and cell.
-  HOST_DEVICE int Row(const Strip& strip) const {
+  template <class V>
+  HOST_DEVICE int Row(Strip<V> strip) const {
     return (strip.image * anchors + strip.anchor) * Cells() + strip.first_cell;
   }
 
   // Writes the strip's rows of `boxes`, and its class scores to `scores`.
-  template <int kMostCells>
-  HOST_DEVICE void Decode(const Strip& strip, const float* anchor_sizes, float* boxes, Planes scores) const {
-    float values[kFirstClass * kMostCells];
-    const Planes decoded{values, kMostCells};
+  template <class V>
+  HOST_DEVICE void Decode(Strip<V> strip, const float* anchor_sizes, float* boxes, Planes scores) const {
+    float values[kFirstClass * kLanes<V>];
+    const Planes decoded{values, kLanes<V>};
+    const V objectness = Activated(strip, kObjectness);
+    Store(objectness, decoded[kObjectness]);
     DecodeBoxes(strip, anchor_sizes, norm, decoded);
-    const float* objectness = decoded[kObjectness];
     const auto height = static_cast<float>(image_sizes[2 * strip.image]);
     const auto width = static_cast<float>(image_sizes[2 * strip.image + 1]);
-    for (int i = 0; i < strip.cells; ++i) {
+    for (int i = 0; i < kLanes<V>; ++i) {
       Box box = BoxAround(decoded[kX][i] * width, decoded[kY][i] * height, decoded[kWidth][i] * width,
                           decoded[kHeight][i] * height);
       if (clip_bbox) box = Bounded(box, width - 1, height - 1);
-      StoreBox(objectness[i] < conf_thresh ? Box{} : box, boxes + 4 * (Row(strip) + i));
+      StoreBox(decoded[kObjectness][i] < conf_thresh ? Box{} : box, boxes + 4 * (Row(strip) + i));
     }
-    ScoreClasses<kMostCells>(strip, scores, [objectness, cut = conf_thresh](int i, float probability) {
-      return objectness[i] < cut ? 0 : objectness[i] * probability;
+    ScoreClasses(strip, scores, [objectness, cut = conf_thresh](V probability) {
+      return objectness < cut ? V{} : objectness * probability;
     });
   }
 

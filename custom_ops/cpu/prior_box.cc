@@ -63,7 +63,7 @@ void Run(const PriorBoxParams& params, CornerCache<T>& cache, Call& call) {
   cache.Write(params, grid, corners);
   std::array<T, 4> variances;
   std::copy_n(call.Input(2).As<T>(), 4, variances.begin());
-  Vectorized([variances, priors = grid.priors, out = corners + 4 * grid.priors] {
+  Vectorized([variances, priors = grid.priors, out = corners + 4 * grid.priors](auto) {
     for (int prior = 0; prior < priors; ++prior) {
       for (int i = 0; i < 4; ++i) out[4 * prior + i] = variances[i];
     }

@@ -15,7 +15,7 @@ constexpr int kShortestRow = 128;  // In values; shorter rows would spend their 
 std::vector<float> RowMaxima(const float* values, size_t count, size_t row_size) {
   const size_t group_size = row_size * kFanOut;
   std::vector<float> maxima((count + group_size - 1) / group_size * row_size, -INFINITY);
-  Vectorized([&] {
+  Vectorized([&](auto) {
     for (size_t start = 0; start < count; start += row_size) {
       float* largest = &maxima[start / group_size * row_size];
       const size_t size = std::min(row_size, count - start);

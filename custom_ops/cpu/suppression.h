@@ -15,8 +15,8 @@ class Suppressor {
 
   // Keeps the box unless it overlaps a kept one too much. Boxes must come best first.
   bool Keep(const Box& box) {
-    if (Vectorized([&] { return Suppresses(box); })) return false;
-    const size_t lane = kept_++ % kLanes;
+    if (Vectorized([&](auto) { return Suppresses(box); })) return false;
+    const size_t lane = kept_++ % kBlockSize;
     if (lane == 0) blocks_.emplace_back();
     Block& block = blocks_.back();
     block.xmin[lane] = box.xmin;
@@ -28,17 +28,17 @@ class Suppressor {
   }
 
  private:
-  static constexpr int kLanes = 32;
+  static constexpr int kBlockSize = 32;
 
   // Unused lanes hold empty boxes, which overlap nothing.
   struct Block {
-    float xmin[kLanes], ymin[kLanes], xmax[kLanes], ymax[kLanes];
+    float xmin[kBlockSize], ymin[kBlockSize], xmax[kBlockSize], ymax[kBlockSize];
   };
 
   bool Suppresses(Box box) const {
     for (const Block& block : blocks_) {
       int refusals = 0;
-      for (int i = 0; i < kLanes; ++i) {
+      for (int i = 0; i < kBlockSize; ++i) {
         refusals += !limit_.Allows(Overlap(box, {block.xmin[i], block.ymin[i], block.xmax[i], block.ymax[i]}));
       }
       if (refusals) return true;

@@ -12,9 +12,9 @@ Kernel YoloBox(const Attributes& attributes) {
     float* scores = call.Output<float>(1, head.ScoresShape());
     if (head.Cells() == 0) return;
     call.ParallelFor(head.images, [&](int image) {
-      ForEachStrip(head, image, [&](const Strip& strip, Planes planes) {
-        head.Decode<kStripCells>(strip, params.anchors.data(), boxes, planes);
-        WriteRows(planes, head.classes, strip.cells, scores + head.Row(strip) * head.classes, head.classes);
+      ForEachStrip(head, image, [&](auto strip, Planes planes) {
+        head.Decode(strip, params.anchors.data(), boxes, planes);
+        WriteRows(strip, planes, head.classes, scores + head.Row(strip) * head.classes, head.classes);
       });
     });
   };

@@ -2,6 +2,7 @@
 // atomicAdd, and are launched through a plain function, so that tests/emulator can run them on the host.
 #pragma once
 
+#include "common/arithmetic.h"
 #include "cuda/runtime.h"
 
 namespace caffe2onnx::cuda {
@@ -37,6 +38,21 @@ __device__ void ForEachInGrid(int count, Visit visit) {
   for (unsigned i = blockIdx.x * blockDim.x + threadIdx.x; i < static_cast<unsigned>(count);
        i += gridDim.x * blockDim.x) {
     visit(static_cast<int>(i));
+  }
+}
+
+// Like ForEachInBlock, calling visit(i, values[i * stride]). A block has too few threads to hide the latency of global
+// memory, so each thread starts several reads before it uses the first.
+template <class T, class Visit>
+__device__ void ScanInBlock(const T* values, int count, int stride, Visit visit) {
+  constexpr unsigned kReads = 8;
+  const auto end = static_cast<unsigned>(count);
+  for (unsigned first = threadIdx.x; first < end; first += kReads * blockDim.x) {
+    T read[kReads];
+    for (unsigned j = 0; j < kReads; ++j) read[j] = values[Min(first + j * blockDim.x, end - 1) * stride];
+    for (unsigned j = 0; j < kReads; ++j) {
+      if (const unsigned i = first + j * blockDim.x; i < end) visit(static_cast<int>(i), read[j]);
+    }
   }
 }
 

@@ -7,15 +7,12 @@ namespace caffe2onnx::cuda {
 namespace {
 
 __global__ void Activate(RegionHead head, float* output) {
-  ForEachStrip(head, [&](const Strip& strip) { head.Activate<1>(strip, output); });
+  ForEachStrip(head, [&](Strip<float> strip) { head.Activate(strip, output); });
 }
 
 __global__ void DecodeRows(RegionHead head, const float* anchor_sizes, float* output) {
-  ForEachStrip(head, [&](const Strip& strip) {
-    const Planes row{output + head.RowOffset(strip), 1};
-    head.DecodeBoxes(strip, anchor_sizes, head.norm, row);
-    head.Score<1>(strip, row);
-  });
+  ForEachStrip(head,
+               [&](Strip<float> strip) { head.Decode(strip, anchor_sizes, {output + head.RowOffset(strip), 1}); });
 }
 
 // A block for each image and class. It zeroes the class's column, and then writes back the survivors' scores.

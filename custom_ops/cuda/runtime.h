@@ -16,7 +16,7 @@ inline void Check(cudaError_t error) {
 
 inline cudaStream_t StreamOf(const Call& call) { return static_cast<cudaStream_t>(call.Stream()); }
 
-// Copies a node's table to scratch memory, without waiting for the stream.
+// Copies a node's table to scratch memory, in the stream's order.
 template <class T>
 const T* Upload(Call& call, const std::vector<T>& values) {
   T* copy = call.Scratch<T>(values.size());

@@ -17,8 +17,7 @@ __device__ inline Key SelectCut(const Key* keys, int count, Key ceiling, int wan
   for (int shift = 64 - kDigitBits; wanted > 0; shift -= kDigitBits) {
     ForEachInBlock(kDigits, [&](int digit) { histogram[digit] = 0; });
     __syncthreads();
-    ForEachInBlock(count, [&](int i) {
-      const Key key = keys[i];
+    ScanInBlock(keys, count, 1, [&](int, Key key) {
       if (key != 0 && key < ceiling && (key & decided) == cut) atomicAdd(&histogram[key >> shift & (kDigits - 1)], 1);
     });
     __syncthreads();

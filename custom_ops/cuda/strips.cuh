@@ -9,7 +9,7 @@ namespace caffe2onnx::cuda {
 template <class Visit>
 __device__ void ForEachStrip(const YoloHead& head, Visit visit) {
   ForEachInGrid(head.images * head.Boxes(), [&](int box) {
-    visit(Strip{box / head.Boxes(), box / head.Cells() % head.anchors, box % head.Cells(), 1});
+    visit(Strip<float>{box / head.Boxes(), box / head.Cells() % head.anchors, box % head.Cells()});
   });
 }
 

@@ -79,8 +79,7 @@ class BlockSuppressor {
     __shared__ int count;
     if (threadIdx.x == 0) count = 0;
     __syncthreads();
-    ForEachInBlock(keys_.boxes, [&](int box) {
-      const float score = scores.first[box * scores.stride];
+    ScanInBlock(scores.first, keys_.boxes, scores.stride, [&](int box, float score) {
       if (score > scores.threshold) candidates_[atomicAdd(&count, 1)] = keys_.Of(score, scores.label, box);
     });
     __syncthreads();
@@ -92,8 +91,7 @@ class BlockSuppressor {
   __device__ void Load(Chunk& chunk, int count, Key cut, Key ceiling, BoxAt box_at) const {
     if (threadIdx.x == 0) chunk.size = 0;
     __syncthreads();
-    ForEachInBlock(count, [&](int i) {
-      const Key key = candidates_[i];
+    ScanInBlock(candidates_, count, 1, [&](int, Key key) {
       if (cut <= key && key < ceiling) chunk.unsorted[atomicAdd(&chunk.size, 1)] = key;
     });
     __syncthreads();

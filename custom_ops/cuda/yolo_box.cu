@@ -6,8 +6,8 @@ namespace caffe2onnx::cuda {
 namespace {
 
 __global__ void DecodeBoxes(YoloBoxHead head, const float* anchor_sizes, float* boxes, float* scores) {
-  ForEachStrip(head, [&](const Strip& strip) {
-    head.Decode<1>(strip, anchor_sizes, boxes, {scores + head.Row(strip) * head.classes, 1});
+  ForEachStrip(head, [&](Strip<float> strip) {
+    head.Decode(strip, anchor_sizes, boxes, {scores + head.Row(strip) * head.classes, 1});
   });
 }
 

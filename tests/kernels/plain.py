@@ -1,6 +1,7 @@
 """The operators stated plainly in NumPy, stage by stage as Caffe, OpenCV and Paddle have them."""
 
 import numpy as np
+
 from kernels.nodes import LOGISTIC, SOFTMAX
 
 f32 = np.float32
@@ -38,7 +39,7 @@ def _survivors(boxes, scores, least_score, threshold, eta=1.0, top_k=-1):
     return kept
 
 
-def _decoded(priors, offsets, code_type):
+def decoded(priors, offsets, code_type):
     sizes = priors[:, 2:] - priors[:, :2]
     if code_type != 2:
         return priors + offsets * (np.tile(sizes, 2) if code_type == 3 else 1)
@@ -57,7 +58,7 @@ def detection_output(locations, scores, priors, **given):
         found = []
         for label, column in enumerate(scores[image].reshape(-1, given["num_classes"]).T):
             if label != given["background_label_id"]:
-                boxes = _decoded(corners, offsets[:, 0 if given["share_location"] else label], given["code_type"])
+                boxes = decoded(corners, offsets[:, 0 if given["share_location"] else label], given["code_type"])
                 limits = [given[name] for name in ("confidence_threshold", "nms_threshold", "eta", "top_k")]
                 found += [(image, label, column[at], *boxes[at]) for at in _survivors(boxes, column, *limits)]
         if given["keep_top_k"] >= 0:

@@ -24,7 +24,7 @@ def model_of(node):
 
 def session_of(node, provider=CPU, threads=1, arena=False):
     options = onnxruntime.SessionOptions()
-    options.register_custom_ops_library(str(caffe2onnx.library_path()))
+    options.register_custom_ops_library(caffe2onnx.library_path())
     options.intra_op_num_threads = threads
     options.log_severity_level = 4
     options.enable_cpu_mem_arena = arena  # An arena would hide overruns from the address sanitizer.

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from cases import assert_matches
 from kernels.nodes import LOGISTIC, SOFTMAX, Node, size
 from kernels.sessions import run

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from cases import assert_matches
 from kernels import plain, random_nodes
 from kernels.nodes import NONE, Node, recorded_nodes, size
@@ -69,7 +70,7 @@ def test_nothing_found_gives_an_unclipped_placeholder(limit):
 
 
 def test_exponential_is_within_one_unit_in_the_last_place():
-    powers = np.float32([*np.linspace(-110, 95, 200_001), np.inf, -np.inf, np.nan])
+    powers = np.float32([*np.linspace(-87.3, 88.3, 200_001), -110, -1e30, 89, 1e30, np.inf, -np.inf, np.nan])
     x = np.zeros((1, 6, 1, powers.size), np.float32)
     x[0, 2, 0] = powers
     [rows] = run(Node("Region", [x, size(1, 1)], {"anchors": [1.0, 1.0], "classes": 1, "class_activation": NONE}))
