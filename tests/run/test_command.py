@@ -1,0 +1,164 @@
+"""`run` on small nets whose outputs can be told from the picture."""
+
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from nets import inputs, layer, write_net
+from running import cli
+
+COPY = layer("out", "Power", params="power_param { scale: 1 }")
+AVERAGE = layer("out", "Pooling", params="pooling_param { pool: AVE global_pooling: true }")
+ALL_STEPS = {"--swap-rb": [], "--mean": ["1,2,3"], "--scale": ["1/4"]}
+
+
+@pytest.fixture
+def picture(tmp_path):
+    """12 wide and 8 high: a quarter is mostly red, and the rest mostly blue."""
+    pixels = np.full((8, 12, 3), (20, 40, 200), np.uint8)
+    pixels[:, :3] = (240, 80, 0)
+    Image.fromarray(pixels).save(tmp_path / "picture.png")
+    return tmp_path / "picture.png"
+
+
+@pytest.fixture
+def model(tmp_path):
+    def convert(layers, *flags, channels=3):
+        files = write_net(tmp_path, inputs(data=(1, channels, 8, 12)) + layers, {"unused": [[0.0]]})
+        result = cli("convert", *files, "-o", tmp_path / "model.onnx", *flags)
+        assert result.exit_code == 0, result.output
+        return tmp_path / "model.onnx"
+
+    return convert
+
+
+def report(*arguments):
+    result = cli("run", *arguments, "--json")
+    assert result.exit_code == 0, result.output
+    return json.loads(result.stdout, parse_constant=pytest.fail)
+
+
+def flags(names):
+    return [word for name in names.split() for word in (name, *ALL_STEPS.get(name, []))]
+
+
+@pytest.mark.parametrize(
+    ("in_model", "given"),
+    [
+        ("", "--swap-rb --mean --scale"),
+        ("--swap-rb --mean --scale", ""),
+        ("--swap-rb --mean --scale", "--swap-rb --mean --scale"),
+        ("--uint8-nhwc --swap-rb --mean --scale", "--mean"),
+        ("--uint8-nhwc --mean --scale", "--swap-rb"),
+        ("--swap-rb", "--mean --scale"),
+        ("--swap-rb --scale", "--mean"),
+    ],
+)
+def test_each_step_is_applied_once(model, picture, in_model, given):
+    found = report(model(AVERAGE, *flags(in_model)), picture, *flags(given))
+    scores = {item["label"]: item["score"] for item in found["classes"]}
+    assert scores == pytest.approx({0: (75 - 1) / 4, 1: (50 - 2) / 4, 2: (150 - 3) / 4})
+    assert sorted([*found["preprocessing"]["by_run"], *found["preprocessing"]["by_model"]]) == [
+        "mean",
+        "scale",
+        "swap_rb",
+    ]
+
+
+def test_says_who_applied_what(model, picture):
+    result = cli("run", model(AVERAGE, "--scale", "0.5"), picture, "--mean", "7")
+    assert "BGR from 0 to 255, then --mean 7, the model applies --scale 0.5" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("in_model", "given", "message"),
+    [
+        ("--mean 1,2,3", "--mean 4,5,6", "was converted with --mean 1,2,3"),
+        ("--mean 1,2,3", "--scale 2", "--scale has to come after"),
+        ("--uint8-nhwc", "--mean 1", "a uint8 input cannot take a mean"),
+        ("", "--mean 1,2", "has 2 values"),
+    ],
+)
+def test_refuses_preprocessing_that_cannot_be_right(model, picture, in_model, given, message):
+    result = cli("run", model(AVERAGE, *in_model.split()), picture, *given.split())
+    assert result.exit_code == 1
+    assert message in result.stderr
+
+
+def test_names_stay_text(model, picture, tmp_path):
+    (tmp_path / "labels.txt").write_text("[bold]blue\x1b[2J\ngreen\n../red\n")
+    arguments = (model(AVERAGE), picture, "--labels", tmp_path / "labels.txt", "--top", 2, "-o", tmp_path / "out.jpg")
+    lines = cli("run", *arguments).stdout.splitlines()
+    assert [line.split() for line in lines[2:4]] == [
+        ["150.000", r"[bold]blue\x1b[2J", "(0)"],
+        ["75.000", "../red", "(2)"],
+    ]
+    assert [item["name"] for item in report(*arguments)["classes"]] == ["[bold]blue\x1b[2J", "../red"]
+
+
+def test_warns_of_another_models_labels(model, picture, tmp_path):
+    (tmp_path / "labels.txt").write_text("cat\ndog\n")
+    assert "from 0 to 1" in report(model(AVERAGE), picture, "--labels", tmp_path / "labels.txt")["warnings"][0]
+
+
+@pytest.mark.parametrize("last", [layer("out", "Softmax"), layer("out", "ArgMax", params="argmax_param { axis: 1 }")])
+def test_segmentation(model, picture, last):
+    assert [(item["label"], item["share"]) for item in report(model(last), picture)["segments"]] == [
+        (0, 0.75),
+        (2, 0.25),
+    ]
+
+
+def test_tints_each_segment_in_one_colour(model, tmp_path):
+    pixels = np.full((200, 300, 3), (100, 100, 101), np.uint8)
+    pixels[:, 150:] = (101, 100, 100)
+    Image.fromarray(pixels).save(tmp_path / "halves.png")
+    report(model(layer("out", "Softmax")), tmp_path / "halves.png", "-o", tmp_path / "out.png")
+    row = np.asarray(Image.open(tmp_path / "out.png"), int)[-1]
+    assert (row[:150] == row[0]).all() and (row[150:] == row[-1]).all()
+    assert np.abs(row[0] - row[-1]).max() > 30
+
+
+@pytest.mark.parametrize("given", ["", "--swap-rb --scale 1/255", "--mean 127.5 --scale 1/127.5"])
+def test_a_picture_comes_back_at_its_own_size(model, picture, tmp_path, given):
+    Image.open(picture).resize((17, 5)).save(picture)
+    report(model(COPY, "--dynamic", "all"), picture, "-o", tmp_path / "out.png", *given.split())
+    np.testing.assert_array_equal(Image.open(tmp_path / "out.png"), Image.open(picture))
+
+
+def test_fills_im_info(model, picture):
+    Image.open(picture).resize((48, 32)).save(picture)
+    result = cli("run", model(inputs(im_info=(1, 3)) + COPY + layer("info", "AbsVal", "im_info")), picture)
+    assert "info [1, 3]: 8 12 0.25" in result.stdout
+
+
+def test_names_an_input_that_it_cannot_fill(model, picture):
+    result = cli("run", model(inputs(rois=(1, 5)) + COPY + layer("more", "AbsVal", "rois")), picture)
+    assert result.exit_code == 1
+    assert 'needs the input "rois"' in result.stderr
+
+
+def test_nan_is_a_warning_and_never_a_result(model, picture):
+    found = report(model(layer("out", "Log")), picture, "--mean", 999)
+    assert found["warnings"] == ['the output "out" holds NaN or infinity']
+    assert found["outputs"] == [{"name": "out", "shape": [1, 3, 8, 12], "min": None, "max": None, "mean": None}]
+
+
+@pytest.mark.parametrize(
+    ("output", "message"),
+    [("picture.png", "overwrite one of the inputs"), ("old.txt", "ends in one of"), ("old.png", "not written")],
+)
+def test_a_refusal_keeps_the_earlier_output(model, picture, tmp_path, output, message):
+    (tmp_path / output).write_bytes(before := picture.read_bytes())
+    flat = layer("out", "Reshape", params="reshape_param { shape { dim: [1, 72, 4] } }")
+    result = cli("run", model(flat), picture, "-o", tmp_path / output)
+    assert result.exit_code == 1
+    assert message in result.stderr
+    assert (tmp_path / output).read_bytes() == before
+
+
+def test_names_swapped_arguments(model, picture):
+    assert "model.onnx: expected a picture" in cli("run", picture, model(COPY)).stderr
+    assert "picture.png: onnxruntime cannot load it" in cli("run", picture, picture).stderr

@@ -1,0 +1,60 @@
+import pytest
+
+from caffe2onnx import Error
+from caffe2onnx.results.labels import read_labels
+
+LABELMAP = """# VOC
+item {
+  name: "none_of_the_above"
+  label: 0
+  display_name: "background"
+}
+item { name: "17" label: 2 display_name: "café, noir" }
+item: { label: 1, name: 'cat' }
+"""
+
+
+def read(tmp_path, data):
+    (tmp_path / "labels.txt").write_bytes(data)
+    return read_labels(tmp_path / "labels.txt")
+
+
+@pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-8", " \t\r")])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "background\ncat\ncafé, noir",
+        "background\ncat\ncafé, noir\n\n\n",
+        "n01440764 background\nn01443537 cat\nn01484850\tcafé, noir\n",
+        "0 background\n1: cat\n2\tcafé, noir\n",
+        LABELMAP,
+    ],
+)
+def test_each_form_gives_the_same_names(tmp_path, text, encoding, newline):
+    assert read(tmp_path, text.replace("\n", newline).encode(encoding)) == {0: "background", 1: "cat", 2: "café, noir"}
+
+
+def test_an_empty_line_keeps_its_number(tmp_path):
+    assert read(tmp_path, b"\ncat\n\ndog\n") == {1: "cat", 3: "dog"}
+
+
+def test_a_name_may_start_with_a_number(tmp_path):
+    assert read(tmp_path, b"0 stars\n5 stars\n") == {0: "0 stars", 1: "5 stars"}
+
+
+def test_another_encoding_shifts_no_name(tmp_path):
+    assert read(tmp_path, "café\ndog\n".encode("latin-1")) == {0: r"caf\xe9", 1: "dog"}
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (b"\n\n", "holds no labels"),
+        (b'item { name: "a" label: 0 }\nitem { name: "b" }', "line 2: expected an item"),
+        (b'item { name: "a" label: 0', "line 1: the block that opens here is never closed"),
+        ("cat\n".encode("utf-16"), "expected text"),
+    ],
+)
+def test_names_the_mistake(tmp_path, data, message):
+    with pytest.raises(Error, match=f"labels.txt: {message}"):
+        read(tmp_path, data)
