@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from weakref import WeakSet
 
 import onnxruntime
 
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 
 PROVIDERS = ("auto", "cpu", "cuda")
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+# onnxruntime refuses options on which the library was registered twice.
+_registered: WeakSet[onnxruntime.SessionOptions] = WeakSet()
 
 
 def session(
@@ -43,9 +46,10 @@ def session(
     if "providers" not in keywords:
         keywords["providers"] = _providers(provider)
     with runtime_errors(f"{name}: onnxruntime cannot load it"):
-        if library:
+        if library and options not in _registered:
             with suppress(LibraryNotBuilt):
                 options.register_custom_ops_library(library_path())
+                _registered.add(options)
         result = onnxruntime.InferenceSession(source, options, **keywords)
     if provider == "cuda" and _CUDA not in result.get_providers():
         raise Error(

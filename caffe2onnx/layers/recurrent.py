@@ -93,4 +93,4 @@ def _recur(
     *last, hidden = g.loop(times, initial, one_time)
     # OpenCV adds axes to what a Loop collects.
     hidden = g.Reshape(hidden, [times, -1, size], shape=hidden.shape)
-    return [hidden, *(g.Unsqueeze(state, [0]) for state in last[:exposed])]
+    return [hidden, *(g.Reshape(state, [1, -1, size], shape=[1, *state.shape]) for state in last[:exposed])]

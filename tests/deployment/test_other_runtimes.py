@@ -1,0 +1,75 @@
+"""Portable models give Caffe's recorded values in OpenCV 5 and OpenVINO."""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+from caffe2onnx.conversion.plan import plan_conversion
+from caffe2onnx.options import Options
+from caffe2onnx.reference import forward
+from cases import CONFORMANCE, ROOT, ZOO, assert_matches, case_folders, needs_shared, recorded
+from running import convert_case
+
+# tools/test installs them here.
+RUNTIMES = Path(os.environ.get("CAFFE2ONNX_OTHER_RUNTIMES", Path(sys.prefix) / "other-runtimes"))
+pytestmark = pytest.mark.skipif(not RUNTIMES.is_dir(), reason="OpenCV 5 and OpenVINO are installed by tools/test")
+CASES = [case for parent in (CONFORMANCE / "core", CONFORMANCE / "forks", ZOO) for case in case_folders(parent)]
+
+
+@pytest.fixture(scope="module", params=["opencv", "openvino"])
+def runtime(request, tmp_path_factory):
+    command = [sys.executable, Path(__file__).with_name("other_runtime.py"), request.param]
+    environment = {**os.environ, "PYTHONPATH": str(RUNTIMES)}
+    folder = tmp_path_factory.mktemp(request.param)
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment
+    ) as process:
+
+        def run(path, inputs, outputs):
+            np.savez(folder / "in.npz", **inputs)
+            job = [str(path), str(folder / "in.npz"), list(outputs), str(folder / "out.npz")]
+            print(json.dumps(job), file=process.stdin, flush=True)
+            assert process.stdout.readline() == "done\n"
+            with np.load(folder / "out.npz") as results:
+                return dict(zip(outputs, results.values(), strict=True))
+
+        yield run
+
+
+def saved(tmp_path, folder, **options):
+    onnx.save(convert_case(folder, portable=True, **options), tmp_path / "model.onnx")
+    return tmp_path / "model.onnx"
+
+
+@pytest.mark.parametrize("folder", [*CASES, pytest.param(ROOT / "examples" / "shapes-ssd", id="example")])
+def test_recorded_values(runtime, tmp_path, folder):
+    given, expected = recorded(folder)
+    for name, got in runtime(saved(tmp_path, folder), given, expected).items():
+        assert_matches(got, expected[name])
+
+
+@needs_shared
+@pytest.mark.parametrize("runtime", ["opencv"], indirect=True)
+def test_the_wechat_detector_at_several_sizes(runtime, tmp_path):
+    """Its best scores all round to 1, so the detections are checked on the runtime's own scores."""
+    folder, heads = ZOO / "wechat-qr-ssd", ["mbox_loc", "mbox_conf_flatten", "mbox_priorbox"]
+    model = saved(tmp_path, folder, dynamic="spatial", outputs=[*heads, "detection_output"])
+    picture = recorded(folder)[0]["data"]
+    for height, width in [(320, 480), (301, 433), (256, 384), (319, 400)]:
+        given = {"data": np.ascontiguousarray(picture[:, :, :height, :width])}
+        options = Options(input_shapes={"data": given["data"].shape})
+        plan = plan_conversion(folder / "deploy.prototxt", folder / "weights.caffemodel", options)
+        got, want = runtime(model, given, [*heads, "detection_output"]), forward(plan.net, given)
+        for name in heads:
+            assert_matches(got[name], want[name])
+        tail = replace(plan.net, inputs={name: got[name].shape for name in heads}, layers=plan.net.layers[-1:])
+        rows = forward(tail, {name: got[name] for name in heads})["detection_output"]
+        assert rows[0, 0, 0, 2] > 0.9
+        assert_matches(got["detection_output"], rows)
