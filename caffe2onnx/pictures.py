@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -65,6 +66,16 @@ def picture_input(
         with located("--scale"):
             planes *= scale_for((batch, *planes.shape), options)[:, None, None]
     return np.repeat(planes[None], batch, axis=0)
+
+
+def step_text(step: str, value: Any) -> str:
+    """A keyword of `picture_input`, as its flag would be written."""
+    flag = f"--{step.replace('_', '-')}"
+    if isinstance(value, bool):
+        return flag
+    if isinstance(value, str | Path):
+        return f"{flag} {Path(value).name}"
+    return f"{flag} {','.join(f'{number:g}' for number in np.ravel(value))}"
 
 
 def _sizes(picture: Image.Image, shape: OpenShape, channels_last: bool) -> list[int]:

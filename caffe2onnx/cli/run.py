@@ -80,7 +80,7 @@ def command(
 
 
 def _show_feed(feed: "Feed") -> None:
-    from caffe2onnx.results.feed import step_text
+    from caffe2onnx.pictures import step_text
 
     array = feed.inputs[feed.name]
     parts = [f"{'grey' if feed.shape[1] == 1 else 'BGR'} from 0 to 255"]

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from PIL import Image
 
 from caffe2onnx.conversion.model import OPTIONS_KEY
 from caffe2onnx.errors import Error, located, quoted
-from caffe2onnx.pictures import picture_input
+from caffe2onnx.pictures import picture_input, step_text
 from caffe2onnx.tensor import FLOAT, Array
 
 STEPS = ("swap_rb", "mean", "scale")
@@ -68,15 +67,6 @@ def feed_for(session: InferenceSession, picture: Image.Image, asked: Mapping[str
     shape = array.transpose(0, 3, 1, 2).shape if is_uint8 else array.shape
     inputs = {item.name: array if item is target else _side_input(item, picture, shape) for item in items}
     return Feed(inputs, target.name, shape, by_run, by_model)
-
-
-def step_text(step: str, value: Any) -> str:
-    """As the flag would be written."""
-    if step == "swap_rb":
-        return "--swap-rb"
-    if isinstance(value, str | Path):
-        return f"--{step} {Path(value).name}"
-    return f"--{step} {','.join(f'{number:g}' for number in np.ravel(value))}"
 
 
 def _remaining(asked: Mapping[str, Any], by_model: Mapping[str, Any]) -> dict[str, Any]:

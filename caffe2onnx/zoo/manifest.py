@@ -1,0 +1,208 @@
+"""models.yaml as plain data. docs/zoo.md describes the format, which every later release must go on reading."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from caffe2onnx.errors import Error, did_you_mean, located, quoted
+from caffe2onnx.files import read_text
+from caffe2onnx.options import Options
+from caffe2onnx.zoo.fields import Field
+
+VERSION = 1
+_MODEL_KEYS = (
+    *("name", "description", "licence", "source", "folder"),
+    *("prototxt", "weights", "files", "options", "preprocessing", "tolerance"),
+)
+# Each becomes one part of a path, on any system.
+_NAME = (r"\w([\w .+-]{0,120}\w)?", "a name of letters, digits and . _ + -, with no folder")
+_CHECKSUM = (
+    r"(?i)sha256:[0-9a-f]{64}|sha1:[0-9a-f]{40}|md5:[0-9a-f]{32}",
+    "sha256:, sha1: or md5: and all of the hexadecimal digits",
+)
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    name: str
+    url: str | None = None
+    checksum: str | None = None
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    description: str
+    licence: str
+    source: str
+    folder: Path | None
+    prototxt: ModelFile
+    weights: ModelFile
+    extra_files: Sequence[ModelFile]
+    options: Mapping[str, Any]
+    """Keywords of `caffe2onnx.convert`. A Path among the values is the name of a file in the model's folder."""
+    preprocessing: Mapping[str, Any]
+    tolerance: Mapping[str, float]
+
+    @property
+    def files(self) -> list[ModelFile]:
+        return [self.prototxt, self.weights, *self.extra_files]
+
+    @property
+    def is_downloadable(self) -> bool:
+        return all(file.url for file in self.files)
+
+    def to_json(self, found_in: Path | None) -> dict[str, Any]:
+        told = ("name", "description", "licence", "source", "options", "preprocessing", "tolerance")
+        files = [asdict(file) for file in self.files]
+        return {**{key: getattr(self, key) for key in told}, "files": files, "folder": found_in}
+
+
+def default_manifest() -> Path:
+    package = Path(__file__).parents[1]
+    # A wheel carries it inside the package; a checkout has it alongside.
+    return package / "models.yaml" if (package / "models.yaml").exists() else package.parent / "models.yaml"
+
+
+def read_manifest(path: Path) -> list[Entry]:
+    text = read_text(path)
+    with located(path):
+        root = Field.parse(text, "a manifest")
+        version = _required(root, "version")
+        if version.whole() != VERSION:
+            raise version.expected(str(VERSION), "a later version of the format needs a later caffe2onnx.")
+        root.mapping(("version", "models"))
+        if not (models := _required(root, "models")).is_list:
+            raise models.expected('a list, with "- name:" at the start of each model')
+        entries: dict[str, Entry] = {}
+        for item in models.items():
+            entry = _entry(replace(item, name="a model"), path.parent)
+            # Some file systems ignore case.
+            if entries.setdefault(entry.name.casefold(), entry) is not entry:
+                raise item.error(f"there is already a model named {quoted(entry.name)}")
+    return list(entries.values())
+
+
+def select(entries: Sequence[Entry], names: Sequence[str], shard: tuple[int, int] = (1, 1)) -> list[Entry]:
+    """The named models, or all; of those, every Nth from the Ith for the shard (I, N)."""
+    known = [entry.name for entry in entries]
+    for name in names:
+        if name not in known:
+            raise Error(f"the manifest has no model {quoted(name)}", did_you_mean(name, known) or "see `zoo list`.")
+    return [entry for entry in entries if not names or entry.name in names][shard[0] - 1 :: shard[1]]
+
+
+def in_folder(keywords: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """An entry's options or preprocessing, with each file's name turned into its path."""
+
+    def placed(value: Any) -> Any:
+        if isinstance(value, dict):
+            return in_folder(value, folder)
+        return folder / value if isinstance(value, Path) else value
+
+    return {key: placed(value) for key, value in keywords.items()}
+
+
+def _required(parent: Field, key: str) -> Field:
+    if key not in (fields := parent.mapping()):
+        raise parent.error(f"{parent.name} needs the key {key}")
+    return fields[key]
+
+
+def _entry(model: Field, home: Path) -> Entry:
+    name = _required(model, "name").text(*_NAME)
+    fields = replace(model, owner=f"model {quoted(name)}").mapping(_MODEL_KEYS)
+    texts = {key: fields[key].text() if key in fields else "" for key in ("description", "licence", "source")}
+    return Entry(
+        name=name,
+        folder=home / fields["folder"].text(r"[^\0]+").replace("\\", "/") if "folder" in fields else None,
+        prototxt=_file(fields.get("prototxt"), "deploy.prototxt"),
+        weights=_file(fields.get("weights"), "weights.caffemodel"),
+        extra_files=[_file(item) for item in fields["files"].items()] if "files" in fields else [],
+        options=_options(fields["options"]) if "options" in fields else {},
+        preprocessing=_keywords(fields.get("preprocessing"), _PREPROCESSING),
+        tolerance=_keywords(fields.get("tolerance"), {"rtol": _not_negative, "atol": _not_negative}),
+        **texts,
+    )
+
+
+def _file(field: Field | None, usual_name: str = "") -> ModelFile:
+    if field is None:
+        return ModelFile(usual_name)
+    if not field.is_mapping:
+        return ModelFile(field.text(*_NAME))
+    found = _keywords(field, _FILE)
+    if "url" in found and "checksum" not in found:
+        raise field.error(f"{field.name}: a url needs a checksum", "add checksum: sha256:..., as sha256sum prints it.")
+    return ModelFile(**{**found, "name": found.get("name") or usual_name or _required(field, "name").text()})
+
+
+def _options(field: Field) -> dict[str, Any]:
+    if plugins := field.mapping().get("plugins"):
+        raise plugins.error("a manifest cannot name plugins, which are code", "give them to zoo check with --plugin.")
+    for key, value in field.mapping().items():
+        if key in _PREPROCESSING:
+            raise value.error(f"{key} belongs under preprocessing")
+    options = _keywords(field, _OPTIONS)
+    try:
+        Options.of(**options)
+    except Error as error:
+        raise field.error(error.reason, error.hint) from None
+    return options
+
+
+def _keywords(field: Field | None, readers: Mapping[str, Callable[[Field], Any]]) -> dict[str, Any]:
+    return {key: readers[key](value) for key, value in field.mapping(readers).items()} if field else {}
+
+
+def _not_negative(field: Field) -> float:
+    if field.number() < 0:
+        raise field.expected("0 or more")
+    return field.number()
+
+
+def _file_name(field: Field) -> Path:
+    return Path(field.text(*_NAME))
+
+
+def _numbers_or_file(field: Field) -> list[float] | Path:
+    return _list_of(Field.number)(field) if field.is_list or field.is_number else _file_name(field)
+
+
+def _list_of(read: Callable[[Field], Any]) -> Callable[[Field], list[Any]]:
+    return lambda field: [read(item) for item in field.items()]
+
+
+def _mapping_to(read: Callable[[Field], Any]) -> Callable[[Field], dict[str, Any]]:
+    return lambda field: {key: read(value) for key, value in field.mapping().items()}
+
+
+_FILE: dict[str, Callable[[Field], Any]] = {
+    "name": lambda field: field.text(*_NAME),
+    "url": lambda field: field.text(r"https?://[^\s/]+/\S*", "an http or https address"),
+    "checksum": lambda field: field.text(*_CHECKSUM).lower(),
+}
+_PREPROCESSING: dict[str, Callable[[Field], Any]] = {
+    "swap_rb": Field.flag,
+    "mean": _numbers_or_file,
+    "mean_per_channel": Field.flag,
+    "scale": _list_of(Field.number),
+}
+_OPTIONS: dict[str, Callable[[Field], Any]] = {
+    "input_shapes": _mapping_to(_list_of(Field.whole)),
+    "outputs": _list_of(Field.text),
+    "stages": _list_of(Field.text),
+    "level": Field.whole,
+    "dialects": _list_of(Field.text),
+    "overrides": _mapping_to(_list_of(Field.text)),
+    "blobs": _mapping_to(_numbers_or_file),
+    "random_weights": Field.flag,
+    "yolo_cfg": _file_name,
+    "yolo_format": Field.text,
+    "portable": Field.flag,
+    "dynamic": Field.text,
+    "fp16": Field.flag,
+    "opset": Field.whole,
+    "optimize": Field.flag,
+}

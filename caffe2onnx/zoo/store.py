@@ -1,0 +1,132 @@
+"""Where a model's files are: in the user's folder, beside the manifest, or in the cache of downloads."""
+
+import logging
+import os
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+
+import pooch
+
+from caffe2onnx.errors import Error, file_errors
+from caffe2onnx.zoo.manifest import Entry, ModelFile
+
+Progress = Callable[[int, int], None]
+"""Takes the bytes done and their total."""
+
+_CHUNK_BYTES = 2**16
+
+
+class Absent(Error):
+    """The model's files are not at hand, which says nothing about whether it converts."""
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("CAFFE2ONNX_CACHE") or pooch.os_cache("caffe2onnx")).absolute()
+
+
+def _no_progress(description: str) -> AbstractContextManager[Progress]:
+    return nullcontext(lambda done, total: None)
+
+
+@dataclass(frozen=True)
+class Store:
+    """Writes only to the cache."""
+
+    models_dir: Path | None = None
+    offline: bool = False
+    progress: Callable[[str], AbstractContextManager[Progress]] = _no_progress
+
+    def __post_init__(self) -> None:
+        with file_errors(self.models_dir or ""):
+            if self.models_dir and not self.models_dir.is_dir():
+                raise Error(f"{self.models_dir}: expected a folder that holds one folder for each model")
+
+    def find(self, entry: Entry) -> Path | None:
+        """The first folder that has all of the model's files, whatever they hold."""
+        return next((folder for folder in self._folders(entry) if not _missing(entry, folder)), None)
+
+    def obtain(self, entry: Entry) -> Path:
+        """A folder whose files match their checksums."""
+        folder, cached = self.find(entry), cache_folder() / entry.name
+        if folder in (None, cached) and entry.is_downloadable and not self.offline:
+            for file in entry.files:
+                with self.progress(f"{entry.name}/{file.name}") as progress:
+                    _download(file, cached, progress)
+            return cached
+        if folder is None:
+            raise Absent(self._why_absent(entry))
+        for file in entry.files:
+            _verify(folder / file.name, file.checksum)
+        return folder
+
+    def _folders(self, entry: Entry) -> list[Path]:
+        chosen = self.models_dir / entry.name if self.models_dir else None
+        return [*filter(None, [chosen, entry.folder]), cache_folder() / entry.name]
+
+    def _why_absent(self, entry: Entry) -> str:
+        for folder in self._folders(entry):
+            if folder == entry.folder or len(_missing(entry, folder)) < len(entry.files):
+                return f"{folder} lacks {', '.join(_missing(entry, folder))}"
+        if entry.is_downloadable:
+            return "not downloaded"
+        lacking = ", ".join(file.name for file in entry.files if not file.url)
+        return f"no URL for {lacking}" + f"; it comes from {entry.source}" * bool(entry.source)
+
+
+def _missing(entry: Entry, folder: Path) -> list[str]:
+    with file_errors(folder):
+        return [file.name for file in entry.files if not (folder / file.name).is_file()]
+
+
+def _verify(path: Path, checksum: str | None) -> None:
+    if checksum is None:
+        return
+    algorithm = checksum.partition(":")[0]
+    with file_errors(path):
+        found = f"{algorithm}:{pooch.file_hash(str(path), algorithm)}"
+    if found != checksum:
+        raise Error(
+            f"{path}: expected the checksum {checksum}, found {found}",
+            "get the file again or, if it is meant to differ, correct the manifest.",
+        )
+
+
+def _download(file: ModelFile, folder: Path, progress: Progress) -> None:
+    """pooch keeps a file that matches its checksum, and replaces any other only with one that does."""
+    import requests
+
+    pooch.get_logger().setLevel(logging.WARNING)
+    downloader = pooch.HTTPDownloader(progressbar=_Bar(progress), chunk_size=_CHUNK_BYTES)
+    with file_errors(folder / file.name, "write"):
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            pooch.retrieve(file.url, file.checksum, file.name, folder, downloader=downloader)
+        except requests.RequestException as error:
+            reason = type(error).__name__ if error.response is None else f"HTTP status {error.response.status_code}"
+            raise Absent(f"cannot download {file.url}: {reason}") from None
+        except ValueError:
+            raise Error(
+                f"{file.url}: the download does not have the checksum {file.checksum}, and was not kept",
+                "the file may have been changed, or replaced by a web page.",
+            ) from None
+
+
+@dataclass
+class _Bar:
+    """The part of tqdm's interface that pooch calls."""
+
+    progress: Progress
+    total: int = 0
+    done: int = 0
+
+    def update(self, count: int) -> None:
+        self.done += count
+        self.progress(self.done, max(self.total, self.done))
+
+    def reset(self) -> None:
+        self.done = 0
+
+    def close(self) -> None:
+        pass
