@@ -1,0 +1,53 @@
+"""SSD's DetectionOutput, and RefineDet's."""
+
+import numpy as np
+
+from caffe2onnx.caffe.message import Message
+from caffe2onnx.caffe.net import Layer
+from caffe2onnx.reference.boxes import best_first, corners_of, detection_blob, survivors
+from caffe2onnx.reference.registry import computes
+from caffe2onnx.tensor import FLOAT, Array
+
+
+@computes("DetectionOutput")
+def detection_output(layer: Layer, offsets: Array, scores: Array, priors: Array, *first_stage: Array) -> Array:
+    param, tables = layer.detection_output_param, []
+    corners, variances = priors[0].reshape(2, -1, 1, 4)
+    for image in range(len(offsets)):
+        table, anchors = scores[image].reshape(len(corners), -1).copy(), corners
+        if first_stage:
+            table[first_stage[0][image].reshape(-1, 2)[:, 1] < param.objectness_score] = np.eye(1, param.num_classes)
+        if first_stage[1:]:
+            anchors = _decoded(param, first_stage[1][image], corners, variances)
+        rows = _detected(param, table, _decoded(param, offsets[image], anchors, variances))
+        if "old-ssd" in layer.dialects or "textboxes" in layer.dialects:
+            rows[:, 2:] = rows[:, 2:].clip(0, 1)
+        tables.append(np.insert(rows, 0, image, axis=1))
+    return detection_blob(tables, len(offsets))
+
+
+def _decoded(param: Message, offsets: Array, priors: Array, variances: Array) -> Array:
+    """[priors, 1 or classes, 4]"""
+    moves = offsets.reshape(len(priors), -1, 4) * (1 if param.variance_encoded_in_target else variances)
+    centres, sizes = (priors[..., :2] + priors[..., 2:]) / 2, priors[..., 2:] - priors[..., :2]
+    if param.code_type == "CENTER_SIZE":
+        return corners_of(centres + moves[..., :2] * sizes, np.exp(moves[..., 2:]) * sizes)
+    return np.asarray(priors + moves * (np.tile(sizes, 2) if param.code_type == "CORNER_SIZE" else 1))
+
+
+def _detected(param: Message, scores: Array, boxes: Array) -> Array:
+    """One image's rows of label, score and box."""
+    nms = param.nms_param
+    # OpenCV and OpenVINO also read these two outside nms_param.
+    threshold, top_k = param.get("nms_threshold", nms.nms_threshold), param.get("top_k", nms.get("top_k", -1))
+    tables = [np.empty((0, 6), FLOAT)]
+    for label in range(param.num_classes):
+        if label == param.background_label_id:
+            continue
+        own_scores, own_boxes = scores[:, label], boxes[:, 0 if param.share_location else label]
+        chosen = np.flatnonzero(own_scores > param.get("confidence_threshold", np.finfo(FLOAT).min))
+        chosen = chosen[best_first(own_scores[chosen])][: top_k if top_k >= 0 else None]
+        chosen = chosen[survivors(own_boxes[chosen], threshold, eta=nms.eta, most=param.keep_top_k)]
+        tables.append(np.column_stack([np.full(len(chosen), label, FLOAT), own_scores[chosen], own_boxes[chosen]]))
+    rows = np.concatenate(tables)
+    return rows[np.sort(best_first(rows[:, 1])[: param.keep_top_k])] if param.keep_top_k >= 0 else rows

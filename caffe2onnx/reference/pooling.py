@@ -1,0 +1,79 @@
+"""Pooling and SPP."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from caffe2onnx.caffe.net import Layer
+from caffe2onnx.reference.registry import computes
+from caffe2onnx.reference.windows import Axis, padded, setting, taps
+from caffe2onnx.tensor import FLOAT, Array
+
+_LOWEST = float(np.finfo(FLOAT).min)
+
+
+@computes("Pooling")
+def pooling(layer: Layer, x: Array) -> Array | list[Array]:
+    param = layer.pooling_param
+    kernel = x.shape[2:] if param.global_pooling else setting(param, "kernel_size", 1)
+    stride, pad = setting(param, "stride", 1), setting(param, "pad", 0)
+    rounded = math.ceil if param.round_mode == "CEIL" and param.ceil_mode else math.floor
+    overlap = kernel[0] - stride[0]
+    grows = "darknet-pooling" in layer.dialects and not param.global_pooling and overlap > 0 and overlap % 2 == 1
+    axes = _axes(x, kernel, stride, pad, lambda steps: rounded(steps) + grows)
+    if len(layer.tops) == 2:
+        return _maxima_and_places(x, axes)
+    return _pooled(x, axes, param.pool, param.avg_include_pad)
+
+
+@computes("SPP")
+def spatial_pyramid_pooling(layer: Layer, x: Array) -> Array:
+    param, levels = layer.spp_param, []
+    for level in range(param.pyramid_height):
+        kernel = [math.ceil(size / 2**level) for size in x.shape[2:]]
+        pad = [(side * 2**level - size + 1) // 2 for side, size in zip(kernel, x.shape[2:], strict=True)]
+        levels.append(_pooled(x, _axes(x, kernel, kernel, pad, math.ceil), param.pool))
+    return np.hstack([top.reshape(len(x), -1) for top in levels]) if levels[1:] else levels[0]
+
+
+def window_sums(x: Array, axes: Sequence[Axis]) -> Array:
+    source = padded(x.astype(np.float64), axes)
+    return np.asarray(sum(source[tap] for tap in taps(axes)))
+
+
+def _axes(
+    x: Array, kernels: Sequence[int], strides: Sequence[int], pads: Sequence[int], rounded: Callable[[float], int]
+) -> list[Axis]:
+    axes = []
+    for size, kernel, stride, pad in zip(x.shape[2:], kernels, strides, pads, strict=True):
+        windows = rounded((size + 2 * pad - kernel) / stride) + 1
+        # Padding on either axis trims both.
+        if any(pads) and (windows - 1) * stride >= size + pad:
+            windows -= 1
+        axes.append(Axis(windows, kernel, stride, pad))
+    return axes
+
+
+def _pooled(x: Array, axes: Sequence[Axis], method: str, counts_padding: bool = True) -> Array:
+    if method == "MAX":
+        source, top = padded(x, axes, _LOWEST), np.asarray(_LOWEST, FLOAT)
+        for tap in taps(axes):
+            top = np.maximum(top, source[tap])
+        return top
+    if method == "STOCHASTIC":
+        return np.asarray(window_sums(x * x, axes) / (window_sums(x, axes) + np.finfo(FLOAT).tiny))
+    lengths = []
+    for axis, size in zip(axes, x.shape[2:], strict=True):
+        starts, margin = np.arange(axis.windows) * axis.stride - axis.pad, axis.pad * counts_padding
+        lengths.append(np.minimum(starts + axis.kernel, size + margin) - np.maximum(starts, -margin))
+    return np.asarray(window_sums(x, axes) / np.outer(*lengths))
+
+
+def _maxima_and_places(x: Array, axes: Sequence[Axis]) -> list[Array]:
+    source, places = padded(x, axes, _LOWEST), padded(np.arange(math.prod(x.shape[2:])).reshape(x.shape[2:]), axes)
+    top, mask = np.asarray(_LOWEST, FLOAT), np.asarray(-1)
+    for tap in taps(axes):
+        mask = np.where(source[tap] > top, places[tap], mask)
+        top = np.maximum(top, source[tap])
+    return [top, mask]

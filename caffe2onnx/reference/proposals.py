@@ -1,0 +1,45 @@
+"""The proposal layers of py-faster-rcnn's descendants."""
+
+import numpy as np
+
+from caffe2onnx.caffe.net import Layer
+from caffe2onnx.reference.boxes import best_first, corners_of, survivors
+from caffe2onnx.reference.rcnn import moved_anchors, python_anchors, python_settings
+from caffe2onnx.reference.registry import computes
+from caffe2onnx.tensor import Array
+
+
+@computes("Python:SSH.layers.proposal_layer.ProposalLayer")
+def ssh_proposals(layer: Layer, scores: Array, deltas: Array, image_info: Array) -> list[Array]:
+    param = python_settings(layer, {"pre_nms_topn": 1000})
+    boxes, foreground = moved_anchors(python_anchors(param), param.feat_stride, scores, deltas, image_info)
+    order = best_first(foreground)[: param.pre_nms_topn or None]
+    return [np.insert(boxes[order], 0, 0, axis=1), foreground[order, None]][: len(layer.tops)]
+
+
+@computes("Proposal")
+def proposals(layer: Layer, scores: Array, deltas: Array, image_info: Array) -> list[Array]:
+    param, sizes = layer.proposal_param, []
+    for ratio in param.ratio:
+        width = int(np.sqrt(param.base_size**2 / ratio) + 0.5)
+        sizes += [(width * scale - 1, int(width * ratio + 0.5) * scale - 1) for scale in param.scale]
+    anchors = corners_of(np.full((len(sizes), 2), (param.base_size - 1) / 2), np.array(sizes))
+    boxes, foreground = moved_anchors(anchors, param.feat_stride, scores, deltas, image_info)
+    scale_y, scale_x = np.resize(image_info.flat[2:4], 2)
+    widths, heights = (boxes[:, 2:] - boxes[:, :2] + 1).T
+    foreground = foreground * (widths >= param.min_size * scale_x) * (heights >= param.min_size * scale_y)
+    order = best_first(foreground)[: param.pre_nms_topn]
+    order = order[survivors(boxes[order], param.nms_thresh, pixel=1, most=param.post_nms_topn)]
+    return [np.insert(boxes[order], 0, 0, axis=1), foreground[order]][: len(layer.tops)]
+
+
+@computes("Python:layers.text_proposal_layer.ProposalLayer")
+def text_proposals(layer: Layer, scores: Array, deltas: Array, image_info: Array) -> list[Array]:
+    reach = np.array([11, 16, 23, 33, 48, 68, 97, 139, 198, 283]) // 2
+    down, across = np.indices((*scores.shape[2:], len(reach)))[:2] * python_settings(layer).feat_stride
+    top, bottom = down + (7.5 - reach).astype(int), down + (7.5 + reach).astype(int)
+    shift, growth = deltas[0].reshape(len(reach), 2, *scores.shape[2:]).transpose(1, 2, 3, 0)
+    centre, height = (top + bottom) / 2 + shift * (bottom - top + 1), np.exp(growth) * (bottom - top + 1)
+    boxes = np.stack([across, centre - height / 2, across + 15, centre + height / 2], axis=-1).reshape(-1, 4)
+    foreground = np.moveaxis(scores[0, len(reach) :], 0, -1).reshape(-1, 1)
+    return [np.maximum(np.minimum(boxes, image_info.flat[[1, 0, 1, 0]] - 1), 0), foreground]

@@ -1,0 +1,1 @@
+"""Holds a converted model against the NumPy reference, saved blobs or pycaffe."""

@@ -1,0 +1,37 @@
+"""The NumPy reference against every case recorded from real Caffe and its forks."""
+
+import subprocess
+import sys
+
+import pytest
+
+from caffe2onnx.conversion.plan import plan_conversion
+from caffe2onnx.conversion.plugins import registry_with
+from caffe2onnx.options import Options
+from caffe2onnx.reference import forward
+from caffe2onnx.reference.registry import REFERENCES
+from cases import CONFORMANCE, ZOO, assert_matches, case_folders, recorded
+
+
+@pytest.mark.parametrize(
+    "folder", case_folders(CONFORMANCE / "core") + case_folders(CONFORMANCE / "forks") + case_folders(ZOO)
+)
+def test_matches_caffe(folder):
+    inputs, expected = recorded(folder)
+    options = Options(input_shapes={name: array.shape for name, array in inputs.items()})
+    net = plan_conversion(folder / "deploy.prototxt", folder / "weights.caffemodel", options).net
+    for array in inputs.values():
+        array.flags.writeable = False
+    blobs = forward(net, inputs)
+    assert blobs.keys() == {*net.inputs, *net.producers()}
+    for name, want in expected.items():
+        assert_matches(blobs[name], want)
+
+
+def test_every_converter_has_a_reference():
+    assert {name for name, converter in registry_with([]).items() if converter.is_built_in} == REFERENCES.keys()
+
+
+def test_the_reference_does_not_import_onnx():
+    code = "import sys, caffe2onnx.reference; sys.exit('onnx' in sys.modules or 'onnxruntime' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
