@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from caffe2onnx.layers.registry import converts
     from caffe2onnx.library import library_path
     from caffe2onnx.runtime import session
+    from caffe2onnx.validation.api import validate
 
 __all__ = [
     "ConversionWarning",
@@ -23,6 +24,7 @@ __all__ = [
     "library_path",
     "session",
     "take_weights",
+    "validate",
 ]
 
 # onnxruntime's Linux builds send telemetry unless this is set before they are imported.
@@ -37,6 +39,7 @@ _HOMES = {
     "converts": "layers.registry",
     "library_path": "library",
     "session": "runtime",
+    "validate": "validation.api",
 }
 
 

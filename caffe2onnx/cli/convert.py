@@ -7,6 +7,7 @@ import click
 
 from caffe2onnx.cli.flags import FILE, conversion_flags
 from caffe2onnx.cli.terminal import progress_bar, say, shape_text, show_warning, size_text
+from caffe2onnx.cli.validate import show_report
 from caffe2onnx.errors import printable
 
 if TYPE_CHECKING:
@@ -17,8 +18,9 @@ if TYPE_CHECKING:
 @click.argument("prototxt", type=FILE)
 @click.argument("caffemodel", type=FILE, required=False)
 @click.option("-o", "--output", type=FILE, help="Where to write.  [default: the weights' stem + .onnx, here]")
+@click.option("--validate", is_flag=True, help="Then check the model as the command validate does.")
 @conversion_flags
-def command(prototxt: Path, caffemodel: Path | None, output: Path | None, **flags: Any) -> None:
+def command(prototxt: Path, caffemodel: Path | None, output: Path | None, validate: bool, **flags: Any) -> None:
     """Convert a Caffe model to ONNX.
 
     A caffemodel that holds its own definition can be given alone.
@@ -36,6 +38,13 @@ def command(prototxt: Path, caffemodel: Path | None, output: Path | None, **flag
     with progress_bar(f"writing {output.name}") as progress:
         sizes = model.save(output, progress)
     _summarise(model, sizes)
+    if validate:
+        from caffe2onnx.validation.api import validate_plan
+
+        report = validate_plan(plan, onnx=output)
+        click.echo()
+        show_report(report)
+        click.get_current_context().exit(0 if report.passed else 1)
 
 
 def _summarise(model: "Model", sizes: dict[Path, int]) -> None:

@@ -45,14 +45,17 @@ class Model:
         return write_model(self.skeleton, self.graph.constants, path, progress)
 
 
+def checksum_of(path: Path) -> str:
+    with file_errors(path), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def build_model(plan: Plan) -> Model:
     options = plan.options
     net = replace(plan.net, layers=[replace(layer, notes=list(layer.notes)) for layer in plan.net.layers])
     optimized, folded = fold_affine_layers(net, plan.registry) if options.optimize else (net, 0)
     g = Builder(options.opset, options.portable)
     graph = lower(g, optimized, plan.registry, options)
-    with file_errors(plan.prototxt), plan.prototxt.open("rb") as file:
-        checksum = hashlib.file_digest(file, "sha256").hexdigest()
     release = version("caffe2onnx")
-    metadata = {VERSION_KEY: release, OPTIONS_KEY: options.to_json(), CHECKSUM_KEY: checksum}
+    metadata = {VERSION_KEY: release, OPTIONS_KEY: options.to_json(), CHECKSUM_KEY: checksum_of(plan.prototxt)}
     return Model(plan, graph, skeleton(graph, g.functions, options.opset, release, metadata), notes_of(net), folded)
