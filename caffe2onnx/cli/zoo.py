@@ -150,7 +150,7 @@ def _entries(manifest: Path | None, names: tuple[str, ...], shard: tuple[int, in
 
 
 def _files_at_hand(store: "Store", entries: "list[Entry]") -> list[Path]:
-    from caffe2onnx.zoo.check import RECORDING
+    from caffe2onnx.zoo.manifest import RECORDING
 
     return [
         folder / name

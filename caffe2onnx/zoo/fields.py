@@ -24,14 +24,14 @@ class Field:
 
     @classmethod
     def parse(cls, text: str, name: str) -> "Field":
-        # YAML forbids the tabs that editors put in.
-        text = text.expandtabs(4)
+        # YAML forbids the tabs that editors put in. Only at a width of 2 do a list's "- " and a tab line up.
+        text = text.expandtabs(2)
         try:
             node = yaml.compose(text, yaml.SafeLoader)
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
             raise Error(
-                f"line {line}: not YAML: {error.problem}", "check the indentation, and quote text that has a colon."
+                f"line {line}: not YAML: {error.problem}", "indent with plain spaces, and quote text with a colon."
             ) from None
         except yaml.reader.ReaderError as error:
             line = text.count("\n", 0, error.position) + 1

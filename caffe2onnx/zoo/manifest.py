@@ -11,6 +11,7 @@ from caffe2onnx.options import Options
 from caffe2onnx.zoo.fields import Field
 
 VERSION = 1
+RECORDING = "io.npz"
 _MODEL_KEYS = (
     *("name", "description", "licence", "source", "folder"),
     *("prototxt", "weights", "files", "options", "preprocessing", "tolerance"),

@@ -66,7 +66,7 @@ def test_every_conversion_option_has_a_place(tmp_path, name):
     "saved",
     [
         lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
-        lambda text: text.replace("\n", " \t\n").replace("    ", "\t").replace("licence: ", "licence:\t").encode(),
+        lambda text: text.replace("\n", " \t\n").replace("  ", "\t").replace("licence: ", "licence:\t").encode(),
         lambda text: "# 人脸检测\n".encode("gbk") + "# é\n".encode("latin-1") + text.encode(),
         lambda text: ("---\n" + text.replace("nets/faces", "nets\\faces").rstrip()).encode(),
     ],
