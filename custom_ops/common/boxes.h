@@ -42,7 +42,7 @@ HOST_DEVICE inline float Overlap(const Box& candidate, const Box& kept) {
   const float height = Min(candidate.ymax, kept.ymax) - Max(candidate.ymin, kept.ymin);
   const float shared = width * height;
   const float ratio = shared / (Area(candidate) + Area(kept) - shared);
-  return (width > 0) & (height > 0) ? ratio : 0;
+  return ((width > 0) & (height > 0)) ? ratio : 0;  // No branch, so that loops over this vectorise.
 }
 
 // The greatest overlap that the next candidate may have with a kept box.

@@ -39,8 +39,10 @@ PriorGrid::PriorGrid(const PriorBoxParams& params, const Call& call)
       priors(Count("the output", {2, cells.height, cells.width, per_cell, 4}) / 8),
       step_h(StepOrSpread(params.step_h, image.height, cells.height)),
       step_w(StepOrSpread(params.step_w, image.width, cells.width)) {
-  const Shape variances = call.Input(2).shape;
-  Require(variances.size() == 1 && variances[0] == 4, "variances must have shape [4], not ", variances);
+  const Tensor input = call.Input(2);
+  Require(input.shape.size() == 1 && input.shape[0] == 4, "variances must have shape [4], not ", input.shape);
+  type = input.type;
+  variances = input.data;
 }
 
 }  // namespace caffe2onnx

@@ -21,7 +21,7 @@ struct PriorBoxParams {
   float step_h, step_w;
 };
 
-// The checked sizes of one call.
+// The checked inputs of one call.
 struct PriorGrid {
   PriorGrid(const PriorBoxParams& params, const Call& call);
 
@@ -42,6 +42,8 @@ struct PriorGrid {
   Size cells, image;
   int per_cell, priors;
   float step_h, step_w;
+  Type type;  // Of the variances and the output.
+  const void* variances;
 };
 
 }  // namespace caffe2onnx

@@ -57,12 +57,11 @@ class CornerCache {
 };
 
 template <class T>
-void Run(const PriorBoxParams& params, CornerCache<T>& cache, Call& call) {
-  const PriorGrid grid(params, call);
+void Run(const PriorBoxParams& params, const PriorGrid& grid, CornerCache<T>& cache, Call& call) {
   T* corners = call.Output<T>(0, grid.OutputShape());
   cache.Write(params, grid, corners);
   std::array<T, 4> variances;
-  std::copy_n(call.Input(2).As<T>(), 4, variances.begin());
+  std::copy_n(static_cast<const T*>(grid.variances), 4, variances.begin());
   Vectorized([variances, priors = grid.priors, out = corners + 4 * grid.priors](auto) {
     for (int prior = 0; prior < priors; ++prior) {
       for (int i = 0; i < 4; ++i) out[4 * prior + i] = variances[i];
@@ -75,7 +74,8 @@ void Run(const PriorBoxParams& params, CornerCache<T>& cache, Call& call) {
 Kernel PriorBox(const Attributes& attributes) {
   return [params = PriorBoxParams(attributes), floats = std::make_shared<CornerCache<float>>(),
           halves = std::make_shared<CornerCache<Half>>()](Call& call) {
-    call.Input(2).type == Type::kFloat16 ? Run(params, *halves, call) : Run(params, *floats, call);
+    const PriorGrid grid(params, call);
+    grid.type == Type::kFloat16 ? Run(params, grid, *halves, call) : Run(params, grid, *floats, call);
   };
 }
 

@@ -7,7 +7,8 @@ namespace caffe2onnx::cuda {
 namespace {
 
 template <class T>
-__global__ void WritePriors(PriorGrid grid, const CellBox* table, const T* variances, T* output) {
+__global__ void WritePriors(PriorGrid grid, const CellBox* table, T* output) {
+  const T* variances = static_cast<const T*>(grid.variances);
   ForEachInGrid(grid.priors, [&](int prior) {
     StoreBox(grid.Prior(table, prior), output + 4 * prior);
     for (int i = 0; i < 4; ++i) output[4 * (grid.priors + prior) + i] = variances[i];
@@ -15,17 +16,17 @@ __global__ void WritePriors(PriorGrid grid, const CellBox* table, const T* varia
 }
 
 template <class T>
-void Run(const PriorBoxParams& params, Call& call) {
-  const PriorGrid grid(params, call);
+void Run(const PriorBoxParams& params, const PriorGrid& grid, Call& call) {
   T* output = call.Output<T>(0, grid.OutputShape());
-  LaunchItems(call, grid.priors, WritePriors<T>, grid, Upload(call, params.table), call.Input(2).As<T>(), output);
+  LaunchItems(call, grid.priors, WritePriors<T>, grid, Upload(call, params.table), output);
 }
 
 }  // namespace
 
 Kernel PriorBox(const Attributes& attributes) {
   return [params = PriorBoxParams(attributes)](Call& call) {
-    call.Input(2).type == Type::kFloat16 ? Run<Half>(params, call) : Run<float>(params, call);
+    const PriorGrid grid(params, call);
+    grid.type == Type::kFloat16 ? Run<Half>(params, grid, call) : Run<float>(params, grid, call);
   };
 }
 
