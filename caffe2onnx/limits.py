@@ -3,6 +3,8 @@
 TEXT_BYTES = 8 * 2**20
 NESTING = 32
 LAYERS = 50_000
+# In a prototxt, or in one message of a caffemodel.
+FIELDS = 750_000
 # Caffe's own bounds on a blob.
 AXES = 32
 ELEMENTS = 2**31 - 1

@@ -14,7 +14,7 @@ from caffe2onnx.errors import Error
 from caffe2onnx.files import PathLike
 
 OLDEST_OPSET = 13
-NEWEST_OPSET = 26
+NEWEST_OPSET = 28
 DYNAMIC_CHOICES = ("batch", "spatial", "all")
 YOLO_FORMATS = ("rows", "boxes")
 

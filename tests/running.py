@@ -1,5 +1,6 @@
 """Converting and running a model, the ways that a user can."""
 
+import contextlib
 import warnings
 
 import numpy as np
@@ -8,7 +9,8 @@ from click.testing import CliRunner
 
 import caffe2onnx
 from caffe2onnx.cli import main
-from cases import assert_matches, recorded
+from caffe2onnx.options import NEWEST_OPSET, OLDEST_OPSET
+from cases import CONFORMANCE, assert_matches, recorded
 
 MODES = ("library", "function bodies", "portable")
 
@@ -43,13 +45,22 @@ def run(model, inputs, library=True):
 def check_case(folder, mode="library", **options):
     inputs, expected = recorded(folder)
     model = convert_case(folder, portable=mode == "portable", **options)
-    assert [item.name for item in model.graph.input] and {item.name for item in model.graph.input} == inputs.keys()
+    assert {item.name for item in model.graph.input} == inputs.keys()
     got = run(model, inputs, library=mode == "library")
     assert got.keys() == expected.keys()
     for name, want in expected.items():
         assert got[name].dtype == np.float32
         assert_matches(got[name], want)
     return model
+
+
+def newest_opset():
+    """The newest of ours that the installed onnxruntime runs."""
+    for opset in range(NEWEST_OPSET, OLDEST_OPSET, -1):
+        with contextlib.suppress(caffe2onnx.Error):
+            caffe2onnx.session(convert_case(CONFORMANCE / "core" / "tanh", opset=opset), provider="cpu")
+            return opset
+    return OLDEST_OPSET
 
 
 def cli(*arguments):

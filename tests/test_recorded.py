@@ -2,9 +2,9 @@
 
 import pytest
 
-from caffe2onnx.options import NEWEST_OPSET, OLDEST_OPSET
+from caffe2onnx.options import OLDEST_OPSET
 from cases import CONFORMANCE, ZOO, case_folders
-from running import MODES, check_case
+from running import MODES, check_case, newest_opset
 
 SMALL = case_folders(CONFORMANCE / "core") + case_folders(CONFORMANCE / "forks")
 
@@ -18,7 +18,7 @@ def test_matches_caffe(folder, mode):
         assert {node.domain for node in model.graph.node} == {""}
 
 
-@pytest.mark.parametrize("opset", [OLDEST_OPSET, NEWEST_OPSET])
+@pytest.mark.parametrize("opset", [OLDEST_OPSET, newest_opset()])
 @pytest.mark.parametrize("folder", SMALL)
 def test_matches_at_both_ends_of_the_opsets(folder, opset):
     model = check_case(folder, "function bodies", opset=opset)

@@ -3,7 +3,6 @@
 import bisect
 import itertools
 import math
-import mmap
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -42,8 +41,8 @@ class StoredLayer:
 def read_caffemodel(path: Path) -> list[StoredLayer]:
     refuse_other_than_caffemodel(path)
     layers: list[StoredLayer] = []
-    with mapped(path) as data:
-        for item in wire.fields(data, 0, len(data)):
+    with opened(path) as data:
+        for item in wire.fields(data, 0, data.size):
             if item.number in _LAYOUTS and item.kind == wire.DELIMITED:
                 layers.append(_layer(path, data, item, _LAYOUTS[item.number]))
             if len(layers) > 2 * limits.LAYERS:
@@ -54,20 +53,19 @@ def read_caffemodel(path: Path) -> list[StoredLayer]:
 
 
 def read_binaryproto(path: Path) -> Array:
-    with mapped(path) as data:
-        blob = _blob(path, data, wire.WireField(0, wire.DELIMITED, 0, len(data)), "the mean")
+    with opened(path) as data:
+        blob = _blob(path, data, wire.WireField(0, wire.DELIMITED, 0, data.size), "the mean")
     if blob.fault:
         raise Error(blob.fault, "expected a mean.binaryproto.")
     return blob.tensor.array()
 
 
 @contextmanager
-def mapped(path: Path) -> Iterator[wire.Buffer]:
+def opened(path: Path) -> Iterator[wire.Buffer]:
     with file_errors(path), path.open("rb") as file, located(path):
         if not path.stat().st_size:
             raise Error("the file is empty")
-        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            yield data
+        yield wire.Buffer(file)
 
 
 def _layer(path: Path, data: wire.Buffer, span: wire.WireField, layout: _Layout) -> StoredLayer:
@@ -113,8 +111,6 @@ def _blob(path: Path, data: wire.Buffer, span: wire.WireField, what: str) -> Blo
 
 
 class _StoredValues:
-    """Read with plain reads: pages of a mapping would count against the process until it is closed."""
-
     def __init__(self, path: Path, runs: list[wire.WireField], dtype: str, what: str) -> None:
         self._path, self._dtype, self._what = path.absolute(), np.dtype(dtype), what
         width = self._dtype.itemsize

@@ -49,8 +49,11 @@ def swapped_arguments(path: Path) -> Error:
 
 
 def _head(path: Path, expected: str) -> bytes:
-    with file_errors(path), path.open("rb") as file:
-        head = file.read(4096)
+    with file_errors(path):
+        if path.is_fifo() or path.is_char_device():
+            raise Error(f"{path}: expected {expected} in a file, found a pipe or a device", "save it to a file first.")
+        with path.open("rb") as file:
+            head = file.read(4096)
     if not head:
         raise Error(f"{path}: expected {expected}, but the file is empty", "copy or download it again.")
     for signature, (kind, hint) in _SIGNATURES.items():

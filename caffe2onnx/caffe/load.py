@@ -10,13 +10,12 @@ from caffe2onnx.caffe.automatic_crop import settle_crops
 from caffe2onnx.caffe.caffemodel import read_caffemodel
 from caffe2onnx.caffe.dialects import chosen_dialects
 from caffe2onnx.caffe.file_kinds import is_caffemodel, swapped_arguments
-from caffe2onnx.caffe.inputs import Input, is_data_layer, settle_input_shapes, split_inputs
+from caffe2onnx.caffe.inputs import Input, settle_input_shapes, split_inputs
 from caffe2onnx.caffe.message import Message
 from caffe2onnx.caffe.net import Net, Note
 from caffe2onnx.caffe.overrides import apply_overrides
-from caffe2onnx.caffe.rules import is_included
 from caffe2onnx.caffe.stored_definition import read_stored_definition
-from caffe2onnx.caffe.training import detach_losses, remove_scoring
+from caffe2onnx.caffe.training import detach_losses, layers_at_test_time, remove_scoring
 from caffe2onnx.caffe.unknown_fields import refuse_unknown_fields
 from caffe2onnx.caffe.upgrade import upgraded_layers
 from caffe2onnx.caffe.weights import attach_weights
@@ -50,9 +49,9 @@ def read_draft(definition: Path, caffemodel: Path | None, options: Options) -> D
     if is_caffemodel(definition):
         if caffemodel is not None:
             raise swapped_arguments(definition)
-        message, caffemodel = read_stored_definition(definition), definition
+        (message, notes), caffemodel = read_stored_definition(definition), definition
     else:
-        message = _read_prototxt(definition)
+        message, notes = _read_prototxt(definition), []
     net = Net(message.name, str(definition), {}, [], [], dialects=chosen_dialects(options.dialects))
     with located(definition):
         inputs, layers = split_inputs(message, _test_time_layers(message, options))
@@ -70,13 +69,16 @@ def read_draft(definition: Path, caffemodel: Path | None, options: Options) -> D
         net.notes.append(Note("weights that no file gives are random: the results mean nothing", is_warning=True))
     for layer in net.layers:
         layer.random_weights = options.random_weights
+    net.notes[:0] = notes
     return Draft(net, inputs, caffemodel, options, is_v1=bool(message.layers))
 
 
 def _read_prototxt(path: Path) -> Message:
     text = read_text(path)
     with located(path):
-        message = Message.parse("NetParameter", text_format.parse(text))
+        entries = text_format.parse(text)
+        _refuse_too_many(sum(entry.name in ("layer", "layers") for entry in entries))
+        message = Message.parse("NetParameter", entries)
         if message.has("base_lr", "lr_policy", "max_iter", "net", "train_net"):
             net = message.get("net") or message.get("train_net")
             raise Error(
@@ -89,29 +91,20 @@ def _read_prototxt(path: Path) -> Message:
     return message
 
 
+def _refuse_too_many(layers: int) -> None:
+    if layers > limits.LAYERS:
+        raise Error(f"defines {layers:,} layers, past the limit of {limits.LAYERS:,}")
+
+
 def _test_time_layers(definition: Message, options: Options) -> list[Message]:
     layers = upgraded_layers(definition)
     if not layers:
         raise Error("defines no layers", "expected a Caffe prototxt.")
-    if len(layers) > limits.LAYERS:
-        raise Error(f"defines {len(layers):,} layers, past the limit of {limits.LAYERS:,}")
+    _refuse_too_many(len(layers))
     apply_overrides(layers, options.overrides)
     stages = {*definition.state.stage, *options.stages}
     level = definition.state.level if options.level is None else options.level
-    written = {top for layer in layers if is_included(layer, stages, level) for top in layer.top} | {*definition.input}
-
-    def is_only_source(layer: Message) -> bool:
-        """A file made for training alone has no data layer for TEST."""
-        if (
-            not is_data_layer(layer)
-            or written.intersection(layer.top)
-            or not is_included(layer, stages, level, "TRAIN")
-        ):
-            return False
-        written.update(layer.top)
-        return True
-
-    return [layer for layer in layers if is_included(layer, stages, level) or is_only_source(layer)]
+    return layers_at_test_time(layers, definition.input, stages, level)
 
 
 def _chosen_outputs(net: Net, wanted: Sequence[str], last_states: Mapping[str, str]) -> list[str]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from caffe2onnx.caffe import text_format
 from caffe2onnx.caffe.message import Message
-from caffe2onnx.caffe.schema import schema
+from caffe2onnx.caffe.schema import Field, schema
 from caffe2onnx.caffe.unknown_fields import refuse_unknown_fields
 from caffe2onnx.errors import Error, did_you_mean, located, quoted
 
@@ -22,20 +22,25 @@ _BLOCKS = {
 def apply_overrides(layers: list[Message], overrides: Mapping[str, Any]) -> None:
     for key, value in overrides.items():
         with located(f"--set {quoted(key)}"):
-            # Layer names may hold dots too.
-            name = max((layer.name for layer in layers if key.startswith(f"{layer.name}.")), key=len, default=None)
-            if name is None:
-                hint = did_you_mean(key.partition(".")[0], (layer.name for layer in layers))
-                raise Error("expected LAYER.field, and found no such layer", hint)
-            for layer in layers:
-                if layer.name == name:
-                    _set(layer, key[len(name) + 1 :].split("."), value)
+            name, chosen = _chosen(layers, key)
+            for layer in chosen:
+                _set(layer, key[len(name) + 1 :].split("."), value)
+
+
+def _chosen(layers: list[Message], key: str) -> tuple[str, list[Message]]:
+    """The layers of the name that the key starts with, which may hold dots itself; or else those of that type."""
+    for field in ("name", "type"):
+        prefixes = {layer.get(field, "") for layer in layers}
+        if prefix := max((prefix for prefix in prefixes if key.startswith(f"{prefix}.")), key=len, default=None):
+            return prefix, [layer for layer in layers if layer.get(field) == prefix]
+    hint = did_you_mean(key.partition(".")[0], (layer.name for layer in layers))
+    raise Error("expected LAYER.field, and found no such layer", hint)
 
 
 def _set(layer: Message, wanted: list[str], value: Any) -> None:
     paths = list(_paths(layer))
     matches = [(is_written, len(path), path) for path, is_written in paths if path[-len(wanted) :] == wanted]
-    if wanted[0] in layer.fields and len(wanted) > 1:
+    if wanted[0] in layer.fields:
         path = wanted
     elif matches:
         # What the file wrote comes first. Next, SSD's nms_param.top_k outranks OpenCV's bare top_k.
@@ -55,7 +60,7 @@ def _set(layer: Message, wanted: list[str], value: Any) -> None:
     holder.values.pop(path[-1], None)
     holder.unknown = [entry for entry in holder.unknown if entry.name != path[-1]]
     try:
-        for entry in _entries(path[-1], value, is_text=field is not None and field.type == "string"):
+        for entry in _entries(path[-1], value, field):
             holder.add(entry)
     except Error as error:
         raise Error(error.reason.partition(": ")[2], error.hint) from None
@@ -63,10 +68,12 @@ def _set(layer: Message, wanted: list[str], value: Any) -> None:
         refuse_unknown_fields(holder)
 
 
-def _entries(name: str, value: Any, is_text: bool) -> list[text_format.Entry]:
+def _entries(name: str, value: Any, field: Field | None) -> list[text_format.Entry]:
     text = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
-    if is_text:
-        return [text_format.Entry(name, text, is_string=True)]
+    if field is not None and field.type == "string":
+        return [
+            text_format.Entry(name, item, is_string=True) for item in (text.split(",") if field.repeated else [text])
+        ]
     return text_format.parse(f"{name}: [{text.strip('[]')}]")
 
 

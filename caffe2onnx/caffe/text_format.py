@@ -62,7 +62,7 @@ def _unescape(match: re.Match[bytes]) -> bytes:
 
 class _Parser:
     def __init__(self, text: str) -> None:
-        self._tokens = _tokens(text)
+        self._tokens, self._count = _tokens(text), 0
         self._kind, self._text, self._line = next(self._tokens)
 
     def block(self, closer: str, opened_on: int, depth: int) -> list[Entry]:
@@ -98,6 +98,9 @@ class _Parser:
         return items
 
     def _value(self, name: str, line: int, depth: int) -> Entry:
+        self._count += 1
+        if self._count > limits.FIELDS:
+            raise Error(f"line {line}: the file has more than the limit of {limits.FIELDS:,} fields")
         if self._text in _CLOSERS:
             return Entry(name, self.block(_CLOSERS[self._advance()], line, depth + 1), line)
         if self._kind == "word":

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -53,17 +53,16 @@ def read_array(source: PathLike | ArrayLike) -> Array:
 
 def _load(namesakes: Mapping[str, list[Layer]], stored: list[StoredLayer]) -> list[Layer]:
     """The layers that received blobs, in the order in which they did."""
-    by_name: dict[str, list[StoredLayer]] = defaultdict(list)
-    for item in stored:
-        by_name[item.name].append(item)
+    repeats, met = Counter(item.name for item in stored), Counter[str]()
     loaded = []
     for item in stored:
-        layers, twins = namesakes.get(item.name), by_name[item.name]
+        layers = namesakes.get(item.name)
+        met[item.name] += 1
         if not layers or not item.blobs:
             continue
         # Caffe gives every stored layer of a name to the first layer of that name. Where both files repeat the name
         # equally often, that would leave the later layers untrained, so they are paired in order.
-        position = next(at for at, twin in enumerate(twins) if twin is item) if len(twins) == len(layers) else 0
+        position = met[item.name] - 1 if repeats[item.name] == len(layers) else 0
         layer = layers[position]
         if position and not any(spec.name for spec in layer.message.param):
             layer.warn(

@@ -1,16 +1,27 @@
 """Protobuf's binary format, walked in place: a field's value is a position in the file, not a copy."""
 
 from collections.abc import Iterator
-from mmap import mmap
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
+from caffe2onnx import limits
 from caffe2onnx.errors import Error
 
-Buffer = bytes | mmap
 VARINT, FIXED64, DELIMITED, FIXED32 = 0, 1, 2, 5
 _WIDTHS = {FIXED64: 8, FIXED32: 4}
+
+
+class Buffer:
+    """A file that can be sliced. Unlike a mapping, it takes no address space and keeps no pages."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self.size = file.seek(0, 2)
+
+    def __getitem__(self, span: slice) -> bytes:
+        self._file.seek(span.start)
+        return self._file.read(span.stop - span.start)
 
 
 class WireField(NamedTuple):
@@ -23,8 +34,10 @@ class WireField(NamedTuple):
 
 
 def fields(data: Buffer, start: int, stop: int) -> Iterator[WireField]:
-    at = start
+    at, count = start, 0
     while at < stop:
+        if (count := count + 1) > limits.FIELDS:
+            raise Error(f"the message at byte {start} has more than the limit of {limits.FIELDS:,} fields")
         tag, body = varint(data, at, stop)
         number, kind, stride = tag >> 3, tag & 7, 0
         if number == 0 or kind not in (VARINT, DELIMITED, *_WIDTHS):
@@ -46,10 +59,10 @@ def fields(data: Buffer, start: int, stop: int) -> Iterator[WireField]:
 def varint(data: Buffer, at: int, stop: int) -> tuple[int, int]:
     """The number, and the position after it."""
     value = 0
-    for index in range(at, min(at + 10, stop)):
-        value |= (data[index] & 0x7F) << 7 * (index - at)
-        if data[index] < 0x80:
-            return value, index + 1
+    for index, byte in enumerate(data[at : min(at + 10, stop)]):
+        value |= (byte & 0x7F) << 7 * index
+        if byte < 0x80:
+            return value, at + index + 1
     raise _cut_short(at)
 
 

@@ -11,7 +11,7 @@ from caffe2onnx.caffe.net import Note
 from caffe2onnx.conversion.lowering import lower
 from caffe2onnx.conversion.passes import fold_affine_layers
 from caffe2onnx.conversion.plan import Plan, notes_of
-from caffe2onnx.errors import file_errors
+from caffe2onnx.errors import Error, file_errors
 from caffe2onnx.files import refuse_to_overwrite
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.export import skeleton
@@ -52,6 +52,10 @@ def checksum_of(path: Path) -> str:
 
 def build_model(plan: Plan) -> Model:
     options = plan.options
+    if options.opset > onnx.defs.onnx_opset_version():
+        raise Error(
+            f"the installed onnx does not know opset {options.opset}", "upgrade onnx, or choose a lower --opset."
+        )
     net = replace(plan.net, layers=[replace(layer, notes=list(layer.notes)) for layer in plan.net.layers])
     optimized, folded = fold_affine_layers(net, plan.registry) if options.optimize else (net, 0)
     g = Builder(options.opset, options.portable)

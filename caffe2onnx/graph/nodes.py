@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
+from caffe2onnx.errors import Error
 from caffe2onnx.graph import folding
 from caffe2onnx.graph.model import INT64, ONNX_TYPES, Dim, DType, Function, Node, Value
 from caffe2onnx.graph.shapes import RULES, Results, Shape, sizes_in
@@ -69,6 +70,8 @@ class NodeBuilder:
         parts: list[Value] = []
         for is_value, run in itertools.groupby(sizes, lambda size: isinstance(size, Value)):
             items: list[Any] = list(run)
+            if not is_value and max(items) >= 2**63:
+                raise Error(f"a size of {max(items):,} is far past Caffe's limit")
             parts += items if is_value else [self.constant(items, INT64)]
         if len(parts) <= 1:
             return parts[0] if parts else self.constant([], INT64)

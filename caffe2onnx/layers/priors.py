@@ -37,8 +37,8 @@ def priors(g: Builder, layer: Layer, feature: Value, image: Value) -> Value:
     unit = 1 if param.scale_all_sizes else fixed(image, 2)
     is_automatic = not param.scale_all_sizes and param.step == -1
     step = [unit / fixed(feature, 2)] * 2 if is_automatic else [unit * step for step in _step(param)]
-    if not all(map(math.isfinite, [*param.min_size, *param.max_size, *param.density])):
-        raise Error("a size or density is not finite")
+    if not all(map(math.isfinite, [*param.min_size, *param.max_size, *param.density, *param.aspect_ratio])):
+        raise Error("a size, ratio or density is not finite")
 
     if param.has("width", "height"):
         boxes = _listed_boxes(param)

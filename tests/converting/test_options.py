@@ -28,6 +28,14 @@ def test_set_a_block_that_the_file_lacks_on_a_layer_with_dots_in_its_name(tmp_pa
     assert_matches(run(model, {"data": X})["a.b"], 2 * X.transpose(0, 2, 3, 1))
 
 
+def test_set_every_layer_of_a_type_and_a_layers_own_fields(tmp_path):
+    text = DATA + layer("a", "Power") + layer("b", "Power", "a") + layer("out", "Dropout", "b", "phase: TRAIN")
+    with pytest.raises(caffe2onnx.Error, match="random at test time"):
+        convert(*write_net(tmp_path, text))
+    model = convert(*write_net(tmp_path, text), overrides={"Power.scale": 3, "out.phase": "TEST"})
+    assert_matches(run(model, {"data": X})["out"], 9 * X)
+
+
 def test_blobs_as_the_colorization_net_needs_them(tmp_path):
     """Its cluster centres are published as [clusters, 2], the transpose of the convolution's weights."""
     text = DATA + layer("rh", "Scale", params="scale_param { bias_term: false }")

@@ -1,12 +1,13 @@
 import numpy as np
 import onnx
+import onnxslim
 import pytest
 
 from caffe2onnx.conversion.passes import fold_affine_layers
 from caffe2onnx.conversion.plan import plan_conversion
 from caffe2onnx.graph import writer
 from caffe2onnx.options import Options
-from cases import ROOT, assert_matches, recorded
+from cases import ROOT, ZOO, assert_matches, case_folders, recorded
 from nets import inputs, layer, normal, write_net
 from running import cli, convert, convert_case, run
 
@@ -82,6 +83,13 @@ def test_every_tensor_has_a_shape(options):
     assert shaped == {name for node in graph.node for name in node.output}
     assert {"conf", "detection_out"} <= shaped
     assert not {"Loop", "If", "Identity"} & {node.op_type for node in graph.node}
+
+
+@pytest.mark.parametrize("folder", [*case_folders(ZOO), pytest.param(EXAMPLE, id="example")])
+def test_onnxslim_finds_next_to_nothing(folder):
+    model = convert_case(folder, portable=True)
+    before = len(model.graph.node)
+    assert len(onnxslim.slim(model).graph.node) >= 0.99 * before
 
 
 def test_weights_past_protobufs_limit_go_beside_the_model(tmp_path, monkeypatch):

@@ -111,17 +111,33 @@ def test_a_caffemodel_that_holds_its_definition(tmp_path):
     assert_matches(run(convert(weights), {"data": X})["p"], (X.mean((2, 3)) * [2, 3, 4])[..., None, None])
 
 
+@pytest.mark.parametrize("number", [137, 149, 150], ids=["SegNet", "darknet2caffe", "MobileNet-YOLO"])
+def test_a_stored_fork_layer_is_read_under_any_forks_number(tmp_path, number):
+    upsample = field(1, "u") + field(2, "Upsample") + field(3, "p") + field(4, "u") + field(number, field(1, 3))
+    got = run(convert(write_net(tmp_path, "", stored_net(tail=field(100, upsample)))[1]), {"data": X})["u"]
+    assert_matches(got, np.tile((X.mean((2, 3)) * [2, 3, 4])[..., None, None], (3, 3)))
+
+
+def test_a_caffemodel_saved_in_training(tmp_path):
+    training = field(10, 0) + field(8, field(1, 0)) + field(3, "p") + field(4, "p")
+    statistics = b"".join(field(7, blob(values)) for values in ([0, 0, 0], [4, 4, 4], [1]))
+    normalisation = field(1, "bn") + field(2, "BatchNorm") + training + statistics + field(139, field(1, 0))
+    tail = field(100, normalisation) + field(100, field(1, "drop") + field(2, "Dropout") + training)
+    got = run(convert(write_net(tmp_path, "", stored_net(tail=tail))[1]), {"data": X})["p"]
+    assert_matches(got, (X.mean((2, 3)) * [2, 3, 4] / 2)[..., None, None])
+
+
 @pytest.mark.parametrize(
     "stored",
     [
         stored_net(pooling=field(13, 0)),
         stored_net(
             tail=field(
-                100, field(1, "u") + field(2, "Upsample") + field(3, "p") + field(4, "u") + field(137, field(1, 2))
+                100, field(1, "u") + field(2, "Upsample") + field(3, "p") + field(4, "u") + field(138, field(1, 2))
             )
         ),
     ],
-    ids=["round_mode or ceil_mode", "embed_param or upsample_param"],
+    ids=["round_mode or ceil_mode", "a block of no known fork"],
 )
 def test_a_stored_field_that_forks_disagree_on_is_refused(tmp_path, stored):
     with pytest.raises(caffe2onnx.Error, match="different things in different forks"):

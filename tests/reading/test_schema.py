@@ -1,3 +1,4 @@
+import numpy as np
 from google.protobuf import descriptor_pb2
 from grpc_tools import protoc
 
@@ -19,7 +20,7 @@ def test_our_reading_of_the_schema_is_protocs(tmp_path):
             assert mine.type == (field.type_name.removeprefix(".caffe.") or scalar)
             assert (mine.number, mine.repeated) == (field.number, field.label == field.LABEL_REPEATED)
             if scalar == "float":
-                assert float(mine.default or 0) == float(field.default_value or 0)
+                assert np.float32(mine.default or 0) == np.float32(field.default_value or 0)
             else:
                 assert (mine.default or "") == field.default_value
         for enum in message.enum_type:
