@@ -54,8 +54,8 @@ def compare(
     With `detections`, rows are matched as boxes, and those of equal score may swap. `alternatives` are the results
     that rounding could as well have given: where they disagree, `got` and `want` may each side with any of them.
     """
-    got, want = np.asarray(got, np.float64), np.asarray(want, np.float64)
-    in_got, in_want = np.isnan(got).sum(), np.isnan(want).sum()
+    got, want = (np.asarray(x, np.result_type(x, np.float32)) for x in (got, want))
+    in_got, in_want = np.count_nonzero(np.isnan(got)), np.count_nonzero(np.isnan(want))
     if in_got or in_want:
         return Comparison(False, f"NaN in {in_got} of the model's values and {in_want} of the expected values")
     has_rows = detections and got.ndim == want.ndim > 0 and _frame(got) == _frame(want)
@@ -67,17 +67,23 @@ def compare(
 
 def _compare_values(got: Array, want: Array, tolerance: _Tolerance, alternatives: Sequence[Array]) -> Comparison:
     scale = float(_largest(want))
-    wrong = ~tolerance.admits(got, want, scale)
-    tied = wrong
-    for side in (got, want):
-        tied = tied & np.any([tolerance.admits(side, x, scale) for x in alternatives if x.shape == want.shape], axis=0)
-    if tied.any():
-        tied = tied & np.any([~tolerance.admits(x, alternatives[0], scale) for x in alternatives], axis=0)
-    error, needed = _errors(np.where(tied, want, got), want, scale)
-    count, ties = int((wrong & ~tied).sum()), int(tied.sum())
-    sizes = f"{'infinity' if error is None else f'{error:.2g}'} among values up to {scale:.3g}"
-    summary = f"{count:,} of {want.size:,} values differ, by up to {sizes}" if count else f"within {sizes}"
-    return Comparison(not count, summary, error, needed, ties)
+    error, needed = _errors(got, want, scale)
+    wrong = ties = 0
+    if tolerance.atol is not None or needed is None or needed > tolerance.rtol:
+        differs = ~tolerance.admits(got, want, scale)
+        tied = differs & _is_open(got, want, [x for x in alternatives if x.shape == want.shape], tolerance, scale)
+        wrong, ties = int((differs & ~tied).sum()), int(tied.sum())
+        error, needed = _errors(np.where(tied, want, got), want, scale)
+    sizes = f"by up to {'infinity' if error is None else f'{error:.2g}'}, where the largest is {scale:.3g}"
+    who = f"{wrong:,} of {want.size:,} values" if wrong else "its values"
+    return Comparison(not wrong, f"{who} differ {sizes}", error, needed, ties)
+
+
+def _is_open(got: Array, want: Array, alternatives: Sequence[Array], tolerance: _Tolerance, scale: float) -> Array:
+    """Where the alternatives disagree, and both sides are among them."""
+    disagree = np.any([~tolerance.admits(x, alternatives[0], scale) for x in alternatives], axis=0)
+    occurs = [np.any([tolerance.admits(side, x, scale) for x in alternatives], axis=0) for side in (got, want)]
+    return np.asarray(disagree & occurs[0] & occurs[1])
 
 
 def _compare_rows(got: Array, want: Array, tolerance: _Tolerance, alternatives: Sequence[Array]) -> Comparison:
@@ -102,12 +108,16 @@ def _compare_rows(got: Array, want: Array, tolerance: _Tolerance, alternatives: 
 
 
 def _largest(values: Array, axis: int | None = None) -> Array:
-    return np.asarray(np.abs(values).max(axis, initial=0, where=np.abs(values) < _LARGEST_REAL_VALUE))
+    sizes = np.asarray(np.abs(values))
+    sizes[sizes >= _LARGEST_REAL_VALUE] = 0
+    return np.asarray(sizes.max(axis, initial=0))
 
 
 def _errors(got: Array, want: Array, scale: Array | float) -> tuple[float | None, float | None]:
-    differs, distance = got != want, np.abs(got - want)
-    error, needed = (float(x.max(initial=0, where=differs)) for x in (distance, distance / (np.abs(want) + scale)))
+    distance = np.asarray(np.abs(got - want))
+    distance[got == want] = 0
+    error = float(distance.max(initial=0))
+    needed = float((distance / (np.abs(want) + scale)).max(initial=0)) if error else 0.0
     return error if np.isfinite(error) else None, needed if np.isfinite(needed) else None
 
 

@@ -13,6 +13,7 @@ from caffe2onnx.tensor import FLOAT, Array
 from caffe2onnx.validation.decisions import is_proposal
 
 _RESHAPING = ("Split", "Reshape", "Flatten", "Permute", "Slice", "Tile")
+_LINEAR = ("Convolution", "BatchNorm", "BN", "Scale", "Bias")
 _USUAL_PICTURE = (480, 640)
 
 
@@ -30,6 +31,10 @@ def seeded_inputs(plan: Plan) -> dict[str, Array]:
             inputs[name] = np.moveaxis(_pixels((shape[0], shape[3], *shape[1:3]), random), 1, 3)
         elif takes_pixels and not inputs:
             inputs[name] = _pixels(shape, random)
+        elif _is_picture(net, readers, name):
+            # These values lie within the range of every usual preprocessing.
+            faint = np.asarray(_pixels(shape, random) / 255, FLOAT)
+            inputs[name] = 255 * faint - 128 if _is_drowned(plan, name, faint) else faint
         else:
             inputs[name] = 1 + _texture(shape, random) / 2 if needs_positive else _texture(shape, random)
     return {name: np.asarray(values, FLOAT) for name, values in inputs.items()}
@@ -45,6 +50,20 @@ def _uses(readers: dict[str, list[Layer]], blob: str) -> Iterator[tuple[Layer, i
                 waiting += layer.tops
             else:
                 yield layer, layer.bottoms.index(name)
+
+
+def _is_picture(net: Net, readers: dict[str, list[Layer]], name: str) -> bool:
+    shape = net.inputs[name]
+    return len(shape) == 4 and shape[1] in (1, 3) and any(layer.blobs for layer, _ in _uses(readers, name))
+
+
+def _is_drowned(plan: Plan, name: str, picture: Array) -> bool:
+    """Whether the first linear layers give little but their biases, as when they were trained on pixels up to 255."""
+    lit, dark = picture, np.zeros_like(picture)
+    for layer in plan.net.layers:
+        if layer.bottoms == [name] and layer.type in _LINEAR and plan.registry[layer.type].is_built_in:
+            (name,), (lit,), (dark,) = layer.tops, run_layer(layer, [lit]), run_layer(layer, [dark])
+    return bool(np.abs(lit - dark).max() < np.abs(dark).max() / 10)
 
 
 def _texture(shape: Shape, random: Generator) -> Array:
@@ -87,6 +106,9 @@ def _special(net: Net, layer: Layer, at: int, shape: Shape, random: Generator) -
             return np.resize([corners, np.broadcast_to([0.1, 0.1, 0.2, 0.2], corners.shape)], shape)
         case "DetectionOutput", 1 | 3:
             return random.random(shape)
+        case "YoloDetectionOutput" | "Yolov3DetectionOutput" | "Region", _:
+            # Wide enough for some scores to pass a threshold.
+            return random.normal(0, 1.5, shape)
         case "YoloBox", 1:
             return np.resize(_USUAL_PICTURE, shape)
         case _, 2 if is_proposal(layer):

@@ -61,7 +61,7 @@ def _source_of_drift(trial: Trial, output: Check, checks: list[Check]) -> Check:
     if needed <= trial.rtol * _SUSPICIOUS or not (worst.comparison and output.comparison):
         trial.notes.append(Note("each layer is right on its own: rounding adds up, or onnxruntime's optimizer errs"))
         return output
-    summary = f"it is only {worst.comparison.summary}, but in {quoted(output.blob)} {output.comparison.summary}"
+    summary = f"{worst.comparison.summary}; in the output {quoted(output.blob)}, {output.comparison.summary}"
     return replace(worst, comparison=replace(output.comparison, summary=summary))
 
 
