@@ -15,14 +15,18 @@ class _Loader(yaml.SafeLoader):
     """py-faster-rcnn's prototxts tag their lists as Python tuples."""
 
 
-_Loader.add_constructor("tag:yaml.org,2002:python/tuple", _Loader.construct_yaml_seq)
+def _tuple_as_list(loader: yaml.SafeLoader, node: Any) -> list[Any]:
+    return loader.construct_sequence(node)
+
+
+_Loader.add_constructor("tag:yaml.org,2002:python/tuple", _tuple_as_list)
 
 
 def numeric_settings(
     layer: Layer, numbers: Collection[str], lists: Collection[str] = (), ignored: Collection[str] = ()
 ) -> dict[str, Any]:
     """A number for each key in `numbers` that is written, and a list of them for each in `lists`."""
-    settings = _mapping(layer.python_param.param_str)
+    settings = written_settings(layer)
     for key, value in settings.items():
         if key in numbers or key in lists:
             values = value if key in lists else [value]
@@ -36,7 +40,8 @@ def numeric_settings(
     return {key: value for key, value in settings.items() if key not in ignored}
 
 
-def _mapping(text: str) -> dict[Any, Any]:
+def written_settings(layer: Layer) -> dict[Any, Any]:
+    text = layer.python_param.param_str
     try:
         settings = yaml.load(text, _Loader) if text.strip() else {}
     except (yaml.YAMLError, ValueError, LookupError, AttributeError, RecursionError):

@@ -35,12 +35,12 @@ def convolution_window(param: Message, axes: int) -> Window:
     )
 
 
-def pooling_window(param: Message) -> Window:
+def pooling_window(param: Message, axes: int = 2) -> Window:
     return Window(
-        _per_axis(param, "kernel_size", "kernel", 2, 0),
-        _per_axis(param, "stride", "stride", 2, 1),
-        _per_axis(param, "pad", "pad", 2, 0),
-        [1, 1],
+        _per_axis(param, "kernel_size", "kernel", axes, 0),
+        _per_axis(param, "stride", "stride", axes, 1),
+        _per_axis(param, "pad", "pad", axes, 0),
+        [1] * axes,
     )
 
 

@@ -44,9 +44,9 @@ def relu6(g: Builder, layer: Layer, x: Value) -> Value:
     return g.Clip(x, 0.0, param.n)
 
 
-@converts("ELU", precision="half")
+@converts("ELU", origin="BVLC, NVCaffe", precision="half")
 def elu(g: Builder, layer: Layer, x: Value) -> Value:
-    return g.Elu(x, alpha=layer.elu_param.alpha)
+    return g.Elu(x, alpha=layer.elu_param.alpha) * float(getattr(layer.elu_param, "lambda"))
 
 
 @converts("Sigmoid", precision="half")

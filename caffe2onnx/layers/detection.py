@@ -1,4 +1,4 @@
-"""SSD's DetectionOutput, and RefineDet's."""
+"""SSD's DetectionOutput, and what its descendants add to it."""
 
 from typing import Any
 
@@ -9,26 +9,36 @@ from caffe2onnx.caffe.net import Layer
 from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Value
-from caffe2onnx.graph.operators.detection_output import LOWEST, CodeType, decode_boxes, detection_output
-from caffe2onnx.layers.checks import can_match, require_positive, shown
-from caffe2onnx.layers.registry import converts
+from caffe2onnx.graph.operators.detection_output import (
+    LOWEST,
+    CodeType,
+    decode_boxes,
+    detection_output,
+    detection_output_with_columns,
+)
+from caffe2onnx.layers.checks import can_match, fixed, require_axes, require_positive, shown
+from caffe2onnx.layers.registry import INTERNAL, LITERAL, RECORDED, converts
+from caffe2onnx.layers.yolo_detection import detections_in_grid_order
+from caffe2onnx.tensor import FLOAT
 
 
 @converts(
     "DetectionOutput",
-    origin="SSD, RefineDet",
-    limits="boxes in pixels (`normalized_bbox: false`), OpenCV's `clip` and TextBoxes++'s polygons are refused",
+    origin="SSD, RefineDet, TextBoxes++; with one bottom, the YOLOv2 heads of gklz1982 and BirdeeChen",
+    limits="refuses boxes in pixels (`normalized_bbox: false`), OpenCV's `clip` and TextBoxes++'s rotated boxes",
+    checked_against=f"{RECORDED}; polygons and the YOLOv2 heads against {LITERAL}",
 )
 def detections(g: Builder, layer: Layer, locations: Value, *more: Value) -> Value:
-    if not 2 <= len(more) <= 4:
-        raise Error(f"takes 3 bottoms, or RefineDet's 4 or 5, but has {1 + len(more)}")
     param = layer.detection_output_param
-    scores, priors, *refinements = more
-    attributes = _attributes(layer)
-    if priors.rank < 3 or priors.shape[1] != 2:
-        raise ShapeError(f"expected priors of shape [1, 2, 4 * count], found {shown(priors.shape)}")
-    # The first set of priors serves the whole batch.
-    priors = g.reshape(g.window(priors, {0: (0, 1)}), [1, 2, g.count(priors, 2)])
+    if not more and param.biases:
+        return detections_in_grid_order(g, layer, locations)
+    if not 2 <= len(more) <= 4:
+        raise Error(f"takes 3 bottoms, RefineDet's 4 or 5, or 1 with biases, but has {1 + len(more)}")
+    # SSD draws on a fourth bottom, the picture, when it is told to visualize.
+    scores, priors, *refinements = more[:2] if param.visualize and more[-1].rank == 4 else more
+    attributes, priors = _attributes(layer), _first_priors(g, priors)
+    if param.has("use_polygon"):
+        return _with_polygons(g, layer, locations, scores, priors)
     per_prior = [4 if param.share_location else 4 * param.num_classes, param.num_classes, 2, 4]
     for name, blob, each in zip(_BOTTOMS, [locations, scores, *refinements], per_prior, strict=False):
         _require_per_prior(g, name, blob, each, locations, priors)
@@ -39,7 +49,41 @@ def detections(g: Builder, layer: Layer, locations: Value, *more: Value) -> Valu
     return detection_output(g, locations, scores, priors, **attributes)
 
 
+@converts("DetectionOutputExtended", origin="OpenVINO toolbox", limits="two classes", checked_against=LITERAL)
+def detections_with_cells(g: Builder, layer: Layer, locations: Value, scores: Value, priors: Value) -> Value:
+    """Each row ends in the anchor, column and row that it came from. The offsets have their channels last."""
+    param, priors = layer.detection_output_param, _first_priors(g, priors)
+    if param.num_classes != 2 or not param.share_location:
+        raise Error("needs num_classes 2 and share_location")
+    require_axes(locations)
+    for name, blob, each in zip(_BOTTOMS, [locations, scores], [4, 2], strict=False):
+        _require_per_prior(g, name, blob, each, locations, priors)
+    (images, rows, columns, _), anchors = g.sizes(locations), fixed(locations, 3) // 4
+    anchor, column, row = (
+        g.Unsqueeze(g.arange(count, FLOAT), list(range(1, axis + 2))) * np.eye(3)[axis]
+        for axis, count in enumerate((anchors, columns, rows))
+    )
+    cells = g.Expand(g.reshape(anchor + column + row, [1, -1, 3]), [images, 1, 1])
+    # It skips class 0 whatever background_label_id says, and never clips.
+    attributes = {**_attributes(layer), "background_label_id": 0, "clip": 0}
+    return detection_output_with_columns(g, locations, scores, priors, cells, **attributes)
+
+
+@converts("PriorCount", origin=INTERNAL, precision="either")
+def counted_priors(g: Builder, layer: Layer, priors: Value, scores: Value) -> Value:
+    """What remains of a MultiBoxLoss: its check that each prior has its scores, which tells the dialects apart."""
+    _require_per_prior(g, "scores", scores, layer.detection_output_param.num_classes, scores, _first_priors(g, priors))
+    return priors
+
+
 _BOTTOMS = ("box offsets", "scores", "objectness scores", "offsets of the priors")
+
+
+def _first_priors(g: Builder, priors: Value) -> Value:
+    """The first set of priors serves the whole batch."""
+    if priors.rank < 3 or priors.shape[1] != 2:
+        raise ShapeError(f"expected priors of shape [1, 2, 4 * count], found {shown(priors.shape)}")
+    return g.reshape(g.window(priors, {0: (0, 1)}), [1, 2, g.count(priors, 2)])
 
 
 def _attributes(layer: Layer) -> dict[str, Any]:
@@ -77,6 +121,25 @@ def _require_per_prior(g: Builder, name: str, blob: Value, each: int, locations:
             f"{corners // 4} priors need {corners // 4 * each} {name} for each image, but there are {found}",
             "check num_classes, and that each PriorBox describes as many boxes as its convolutions predict.",
         )
+
+
+def _with_polygons(g: Builder, layer: Layer, locations: Value, scores: Value, priors: Value) -> Value:
+    """TextBoxes++: after a box's four offsets come eight that move the prior's corners, clockwise from the top left."""
+    param = layer.detection_output_param
+    if not param.use_polygon:
+        raise Error("use_polygon: false means TextBoxes++'s rotated boxes, which are not supported")
+    if param.code_type != "CENTER_SIZE" or param.variance_encoded_in_target or not param.share_location:
+        raise Error("polygons need code_type CENTER_SIZE and share_location, without variance_encoded_in_target")
+    if len(layer.bottoms) > 3 and not param.visualize:
+        raise Error(f"polygons take 3 bottoms, but it has {len(layer.bottoms)}")
+    for name, blob, each in zip(_BOTTOMS, [locations, scores], [12, param.num_classes], strict=False):
+        _require_per_prior(g, name, blob, each, locations, priors)
+    offsets = g.reshape(locations, [g.size(locations, 0), -1, 12])
+    boxes, variances = (g.Gather(g.reshape(priors, [2, -1, 4]), half, axis=0) for half in (0, 1))
+    sizes = g.Gather(boxes, [2, 3] * 4, axis=1) - g.Gather(boxes, [0, 1] * 4, axis=1)
+    moves = g.Gather(variances, [0, 1] * 4, axis=1) * g.slice(offsets, 2, 4, 12) * sizes
+    polygons = moves + g.Gather(boxes, [0, 1, 2, 1, 2, 3, 0, 3], axis=1)
+    return detection_output_with_columns(g, g.slice(offsets, 2, 0, 4), scores, priors, polygons, **_attributes(layer))
 
 
 def _without_unlikely_objects(g: Builder, param: Message, scores: Value, objectness: Value) -> Value:

@@ -30,15 +30,21 @@ class _Placement:
         return {"kernel_shape": self.window.kernel, "strides": self.window.stride}
 
 
-@converts("Pooling", limits="refuses a window that averages nothing, where Caffe gives NaN", precision="half")
+@converts(
+    "Pooling",
+    origin="BVLC, Intel; yjxiong for three spatial axes",
+    limits="refuses a window that averages nothing, where Caffe gives NaN",
+    precision="half",
+)
 def pooling(g: Builder, layer: Layer, x: Value) -> list[Value]:
     param = layer.pooling_param
-    require_axes(x)
     has_mask = len(layer.tops) == 2 and param.pool == "MAX"
+    if x.rank != 5 or has_mask or param.pool == "STOCHASTIC":
+        require_axes(x)
     if param.pool == "STOCHASTIC" and layer.is_training:
         raise Error("is random in the TRAIN phase", "pass --set LAYER.phase=TEST")
     if not param.global_pooling:
-        window = pooling_window(param)
+        window = pooling_window(param, x.rank - 2)
     elif any(param.get(name, 0) for name in ("pad", "pad_h", "pad_w")):
         raise Error("global_pooling takes no padding")
     elif param.pool == "STOCHASTIC" or has_mask:
@@ -100,7 +106,7 @@ def _pool(g: Builder, x: Value, method: str, at: _Placement) -> Value:
     if method == "AVE":
         return _average(g, x, at, counts_padding=True)
     if method == "MAX":
-        x = g.pad(x, [0, 0], at.beyond, float(np.finfo(x.dtype).min))
+        x = g.pad(x, [0] * len(at.beyond), at.beyond, float(np.finfo(x.dtype).min))
         return g.MaxPool(x, pads=[*at.window.pad, *at.after], **at.attributes)
     if any(at.window.pad):
         raise Error("STOCHASTIC pooling takes no padding")
@@ -118,14 +124,14 @@ def _average(g: Builder, x: Value, at: _Placement, counts_padding: bool) -> Valu
             raise pinned("its bottom, since at some sizes its last window averages nothing,")
         if beyond == kernel:
             raise Error("its last window averages nothing, where Caffe gives NaN", "pass --set LAYER.round_mode=FLOOR")
-    x = g.pad(x, [0, 0], at.beyond)
+    x = g.pad(x, [0] * len(pad), at.beyond)
     overhang = [max(after - before, 0) for before, after in zip(pad, at.after, strict=True)]
     if not any(pad) or not counts_padding:
         return g.AveragePool(x, pads=[*pad, *at.after], count_include_pad=0, **at.attributes)
     if not any(overhang):
         return g.AveragePool(x, pads=[*pad, *at.after], count_include_pad=1, **at.attributes)
     x = g.pad(x, pad, list(map(min, pad, at.after)))
-    return g.AveragePool(x, pads=[0, 0, *overhang], count_include_pad=0, **at.attributes)
+    return g.AveragePool(x, pads=[0] * len(pad) + overhang, count_include_pad=0, **at.attributes)
 
 
 def _max_with_mask(g: Builder, x: Value, at: _Placement) -> list[Value]:

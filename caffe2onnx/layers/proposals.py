@@ -15,10 +15,9 @@ from caffe2onnx.graph.model import Value
 from caffe2onnx.graph.operators.detection_output import LOWEST
 from caffe2onnx.graph.operators.suppression import survivors
 from caffe2onnx.layers.checks import can_match, fixed, require_axes, require_positive, shown
-from caffe2onnx.layers.registry import converts
+from caffe2onnx.layers.registry import LITERAL, converts
 from caffe2onnx.tensor import FLOAT, Array
 
-_LITERAL = "a literal loop from its fork's source"
 _ONE_IMAGE = "one image at a time"
 _CTPN_HEIGHTS = (11, 16, 23, 33, 48, 68, 97, 139, 198, 283)
 
@@ -51,7 +50,7 @@ def python_proposals(g: Builder, layer: Layer, scores: Value, deltas: Value, ima
     "Python:SSH.layers.proposal_layer.ProposalLayer",
     origin="SSH",
     limits=f"{_ONE_IMAGE}; `--set LAYER.pre_nms_topn` stands for N_DETS_PER_MODULE, and ANCHOR_MIN_SIZE is 0",
-    checked_against=_LITERAL,
+    checked_against=LITERAL,
 )
 def ssh_proposals(g: Builder, layer: Layer, scores: Value, deltas: Value, image_info: Value) -> list[Value]:
     if layer.proposal_param.has("min_size", "nms_thresh", "post_nms_topn"):
@@ -67,7 +66,7 @@ def ssh_proposals(g: Builder, layer: Layer, scores: Value, deltas: Value, image_
     "Proposal",
     origin="PVANET, mini-caffe",
     limits=f"{_ONE_IMAGE}; `scale` multiplies `base_size`, whereas happynear's is in pixels",
-    checked_against=f"OpenCV 4, and {_LITERAL}",
+    checked_against=f"OpenCV 4, and {LITERAL}",
 )
 def proposals(g: Builder, layer: Layer, scores: Value, deltas: Value, image_info: Value) -> list[Value]:
     param = layer.proposal_param
@@ -85,7 +84,7 @@ def proposals(g: Builder, layer: Layer, scores: Value, deltas: Value, image_info
     return _tops(g, layer, found.boxes, ranked, _unsuppressed(g, param, found.boxes, order, g.GreaterOrEqual(order, 0)))
 
 
-@converts("Python:layers.text_proposal_layer.ProposalLayer", origin="CTPN", limits=_ONE_IMAGE, checked_against=_LITERAL)
+@converts("Python:layers.text_proposal_layer.ProposalLayer", origin="CTPN", limits=_ONE_IMAGE, checked_against=LITERAL)
 def text_proposals(g: Builder, layer: Layer, scores: Value, deltas: Value, image_info: Value) -> list[Value]:
     """Every anchor, unsorted. They are 16 wide, and only their vertical centre and their height are predicted."""
     stride = _python_settings(layer, takes_anchors=False).feat_stride

@@ -13,6 +13,7 @@ from caffe2onnx.errors import Error, quoted
 F = TypeVar("F", bound=Callable[..., Any])
 Precision = Literal["half", "either", "full"]
 RECORDED = "recorded results"
+LITERAL = "a literal loop from its fork's source"
 INTERNAL = "caffe2onnx"
 """As an origin: a layer that the converter itself adds to a net."""
 

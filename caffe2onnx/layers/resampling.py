@@ -7,7 +7,7 @@ from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import INT64, Size, Value
 from caffe2onnx.layers.checks import fixed, require_axes, require_positive, require_same_shape, shown
-from caffe2onnx.layers.registry import converts
+from caffe2onnx.layers.registry import RECORDED, converts
 
 
 @converts(
@@ -19,13 +19,15 @@ from caffe2onnx.layers.registry import converts
 def upsample(g: Builder, layer: Layer, x: Value, mask: Value | None = None) -> Value:
     param = layer.upsample_param
     require_axes(x)
-    scale = float(param.get("scale", 1 if mask is None else 2))
+    if param.has("stride") and (param.has("scale") or mask is not None):
+        raise Error("stride is Darknet's name for the factor, and goes with neither scale nor a second bottom")
+    scale = float(param.get("stride", param.get("scale", 1 if mask is None else 2)))
     if not (scale.is_integer() and scale >= 1):
         raise Error(f"scale is {scale:g}; expected a positive whole number")
     if mask is not None:
         require_same_shape(x, mask)
         return _unpool(g, x, mask, _unpooled_sizes(g, layer, x, int(scale)))
-    if other := sorted(param.values.keys() - {"scale"}):
+    if other := sorted(param.values.keys() - {"scale", "stride"}):
         raise Error(f"{other[0]} belongs to SegNet's Upsample, which takes a pooling mask as its second bottom")
     if scale == 1:
         return x
@@ -53,14 +55,25 @@ def _unpool(g: Builder, x: Value, mask: Value, sizes: list[Size]) -> Value:
     return g.reshape(g.ScatterElements(blank, places, values, axis=1), [*g.sizes(x)[:2], *sizes])
 
 
-@converts("Interp", origin="DeepLab, PSPNet", limits="one bottom", precision="half")
-def interp(g: Builder, layer: Layer, x: Value) -> Value:
+@converts(
+    "Interp",
+    origin="DeepLab, PSPNet; with a second bottom for the size, py-RFCN-priv and OpenVINO",
+    checked_against=f"{RECORDED}; two bottoms against OpenCV 4",
+    precision="half",
+)
+def interp(g: Builder, layer: Layer, x: Value, like: Value | None = None) -> Value:
     param = layer.interp_param
     require_axes(x)
     if param.pad_beg > 0 or param.pad_end > 0:
         raise Error("pad_beg and pad_end must not be positive: they crop")
     x = g.window(x, {axis: (-param.pad_beg, g.size(x, axis) + (param.pad_beg + param.pad_end)) for axis in (2, 3)})
-    sizes = [_interpolated_size(layer, g.size(x, 2), "height"), _interpolated_size(layer, g.size(x, 3), "width")]
+    if like is None and not param.use_blob_size:
+        sizes = [_interpolated_size(layer, g.size(x, 2), "height"), _interpolated_size(layer, g.size(x, 3), "width")]
+    elif like is None or (param.has("height", "width", "zoom_factor", "shrink_factor") and not param.use_blob_size):
+        raise Error("takes its size either from its fields or, with use_blob_size, from a second bottom")
+    else:
+        require_axes(like)
+        sizes = g.sizes(like)[2:]
     if [g.dim(size) for size in sizes] == list(x.shape[2:]):
         return x
     return g.Resize(

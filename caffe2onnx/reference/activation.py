@@ -39,7 +39,7 @@ def relu6(layer: Layer, x: Array) -> Array:
 
 @computes("ELU")
 def elu(layer: Layer, x: Array) -> Array:
-    return np.where(x > 0, x, layer.elu_param.alpha * np.expm1(x))
+    return np.asarray(getattr(layer.elu_param, "lambda") * np.where(x > 0, x, layer.elu_param.alpha * np.expm1(x)))
 
 
 @computes("Sigmoid")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from caffe2onnx.tensor import FLOAT, Array
+from caffe2onnx.tensor import Array
 
 
 def corners_of(centres: Array, sizes: Array) -> Array:
@@ -42,7 +42,7 @@ def survivors(
 
 def detection_blob(tables: Sequence[Array], images: int) -> Array:
     """SSD's top, from rows of image, label, score and box. With no row at all, each image has one of -1."""
-    rows = np.concatenate([np.empty((0, 7), FLOAT), *tables])
+    rows = np.concatenate(tables)
     if not len(rows):
-        rows = np.column_stack([np.arange(images), np.full((images, 6), -1)])
+        rows = np.column_stack([np.arange(images), np.full((images, rows.shape[1] - 1), -1)])
     return rows[None, None]

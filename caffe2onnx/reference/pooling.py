@@ -16,8 +16,8 @@ _LOWEST = float(np.finfo(FLOAT).min)
 @computes("Pooling")
 def pooling(layer: Layer, x: Array) -> Array | list[Array]:
     param = layer.pooling_param
-    kernel = x.shape[2:] if param.global_pooling else setting(param, "kernel_size", 1)
-    stride, pad = setting(param, "stride", 1), setting(param, "pad", 0)
+    kernel = x.shape[2:] if param.global_pooling else setting(param, "kernel_size", 1, x.ndim - 2)
+    stride, pad = setting(param, "stride", 1, x.ndim - 2), setting(param, "pad", 0, x.ndim - 2)
     rounded = math.ceil if param.round_mode == "CEIL" and param.ceil_mode else math.floor
     overlap = kernel[0] - stride[0]
     grows = "darknet-pooling" in layer.dialects and not param.global_pooling and overlap > 0 and overlap % 2 == 1
@@ -67,7 +67,7 @@ def _pooled(x: Array, axes: Sequence[Axis], method: str, counts_padding: bool = 
     for axis, size in zip(axes, x.shape[2:], strict=True):
         starts, margin = np.arange(axis.windows) * axis.stride - axis.pad, axis.pad * counts_padding
         lengths.append(np.minimum(starts + axis.kernel, size + margin) - np.maximum(starts, -margin))
-    return np.asarray(window_sums(x, axes) / np.outer(*lengths))
+    return np.asarray(window_sums(x, axes) / math.prod(np.ix_(*lengths)))
 
 
 def _maxima_and_places(x: Array, axes: Sequence[Axis]) -> list[Array]:

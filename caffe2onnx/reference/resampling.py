@@ -12,7 +12,7 @@ from caffe2onnx.tensor import FLOAT, Array
 def upsample(layer: Layer, x: Array, mask: Array | None = None) -> Array:
     param = layer.upsample_param
     if mask is None:
-        scale = int(param.get("scale", 1))
+        scale = int(param.get("stride", param.get("scale", 1)))
         return x.repeat(scale, axis=2).repeat(scale, axis=3)
     if param.has("upsample_h") and param.has("upsample_w"):
         height, width = param.upsample_h, param.upsample_w
@@ -27,13 +27,13 @@ def upsample(layer: Layer, x: Array, mask: Array | None = None) -> Array:
 
 
 @computes("Interp")
-def interp(layer: Layer, x: Array) -> Array:
+def interp(layer: Layer, x: Array, like: Array | None = None) -> Array:
     param = layer.interp_param
     inside = slice(-param.pad_beg, param.pad_end or None)
     x = x[:, :, inside, inside]
     for axis, stated in ((2, param.height), (3, param.width)):
         size = x.shape[axis]
-        count = _interpolated_size(layer, size, stated)
+        count = _interpolated_size(layer, size, stated) if like is None else like.shape[axis]
         places = np.linspace(0, size - 1, count)
         below = places.astype(np.intp)
         share = (places - below).astype(FLOAT).reshape(-1, *[1] * (3 - axis))

@@ -1,4 +1,4 @@
-"""MobileNet-YOLO's output layers."""
+"""The forks' YOLO output layers."""
 
 import numpy as np
 
@@ -29,6 +29,30 @@ def yolo_v3_detections(layer: Layer, *bottoms: Array) -> Array:
     cells, scores = _cells_and_scores(heads)
     places, labels = np.nonzero(scores > param.confidence_threshold)
     return _suppressed(cells, scores, places, labels, param.nms_threshold, len(bottoms[0]))
+
+
+def detections_in_grid_order(layer: Layer, x: Array) -> Array:
+    """The DetectionOutput of gklz1982, which writes num_classes, and of BirdeeChen, which writes classes."""
+    param = layer.detection_output_param
+    head = activated(x, param.get("classes", param.num_classes), "softmax")
+    cells, scores = _cells_and_scores([decoded(head, size_pairs(param.biases), x.shape[:1:-1])])
+    rows = np.column_stack([np.zeros(len(cells)), scores.argmax(axis=1), scores.max(axis=1), cells[:, :5]])
+    rows = rows[rows[:, 2] >= param.get("confidence_threshold", 0.01)]
+    boxes = corners_of(rows[:, 3:5], rows[:, 5:7]).clip(0, 1)
+    if param.has("classes"):
+        return detection_blob([rows[_duelled(boxes, rows[:, 7], param.nms_threshold), :7]], 1)
+    return detection_blob([rows[survivors(boxes, param.nms_threshold, drops_equal=True), :7]], 1)
+
+
+def _duelled(boxes: Array, objectness: Array, threshold: float) -> Array:
+    """Which boxes remain when, pair by pair in order, the one with less objectness of two that overlap is removed."""
+    alive, areas = np.ones(len(boxes), bool), (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
+    for i, box in enumerate(boxes):
+        shared = (np.minimum(box[2:], boxes[:, 2:]) - np.maximum(box[:2], boxes[:, :2])).clip(0).prod(axis=1)
+        for j in np.flatnonzero(shared / (areas[i] + areas - shared) >= threshold):
+            if j > i and alive[i] and alive[j]:
+                alive[j if objectness[i] > objectness[j] else i] = False
+    return alive
 
 
 def _cells_and_scores(heads: list[Array]) -> tuple[Array, Array]:

@@ -24,6 +24,13 @@ def detection_output(g: Builder, locations: Value, scores: Value, priors: Value,
     return _DETECTION_OUTPUT.add(g, [locations, scores, priors], [(FLOAT, [1, 1, None, 7])], **attributes)[0]
 
 
+def detection_output_with_columns(
+    g: Builder, locations: Value, scores: Value, priors: Value, extra: Value, **attributes: Any
+) -> Value:
+    """Each row ends in its prior's values from `extra`, [images, priors, values]. No kernel does this."""
+    return _body(g, Attributes(g, attributes, by_reference=False), locations, scores, priors, extra)[0]
+
+
 def decode_boxes(g: Builder, offsets: Value, priors: Value, variances: Value | None, code_type: int) -> Value:
     """Everything has four values on its last axis."""
     if variances is not None:
@@ -41,13 +48,15 @@ def decode_boxes(g: Builder, offsets: Value, priors: Value, variances: Value | N
 
 def detection_rows(g: Builder, rows: Value, is_kept: Value, images: Size) -> Value:
     """[1, 1, R, 7] from the kept ones of [M, 7] rows; or, if none is kept, Caffe's row of -1 for each image."""
-    blank = g.Concat(g.Unsqueeze(g.arange(images, FLOAT), [1]), g.full([images, 6], -1.0), axis=1)
+    blank = g.Concat(g.Unsqueeze(g.arange(images, FLOAT), [1]), g.full([images, g.size(rows, 1) - 1], -1.0), axis=1)
     none_kept = g.Expand(1.0 - g.reduce("Max", is_kept, [0]), [images])
     chosen = g.indices_where(g.Concat(is_kept, none_kept, axis=0))
     return g.Unsqueeze(g.Gather(g.Concat(rows, blank, axis=0), chosen, axis=0), [0, 1])
 
 
-def _body(g: Builder, attributes: Attributes, locations: Value, scores: Value, priors: Value) -> list[Value]:
+def _body(
+    g: Builder, attributes: Attributes, locations: Value, scores: Value, priors: Value, extra: Value | None = None
+) -> list[Value]:
     images, count, classes = g.size(locations, 0), g.size(priors, 2) // 4, attributes.size("num_classes")
     box_sets = 1 if attributes["share_location"] else classes
     table = g.reshape(priors, [g.size(priors, 0), 2, count, 4])
@@ -87,6 +96,9 @@ def _body(g: Builder, attributes: Attributes, locations: Value, scores: Value, p
     columns = [g.reshape(g.Expand(column, [images, classes, length]), [-1, 1]) for column in (image, label)]
     corners = g.reshape(g.Clip(boxes, 0.0, 1.0) if attributes["clip"] else boxes, [-1, 4])
     rows = g.Concat(*columns, g.reshape(best, [-1, 1]), corners, axis=1)
+    if extra is not None:
+        places = g.reshape(prior + g.reshape(g.arange(images) * count, [images, 1, 1]), [-1])
+        rows = g.Concat(rows, g.Gather(g.reshape(extra, [-1, g.size(extra, 2)]), places, axis=0), axis=1)
     return [detection_rows(g, rows, g.reshape(kept, [-1]), images)]
 
 

@@ -1,0 +1,35 @@
+"""The forks' activations, and their kinds of dropout."""
+
+from caffe2onnx.caffe.net import Layer
+from caffe2onnx.caffe.param_str import written_settings
+from caffe2onnx.errors import Error
+from caffe2onnx.graph.builder import Builder
+from caffe2onnx.graph.model import Value
+from caffe2onnx.layers.registry import LITERAL, converts
+
+
+@converts("SeLu", origin="py-RFCN-priv", checked_against=LITERAL, precision="half")
+def selu(g: Builder, layer: Layer, x: Value) -> Value:
+    return g.Selu(x, alpha=layer.selu_param.alpha, gamma=getattr(layer.selu_param, "lambda"))
+
+
+@converts("SeLuDropout", origin="py-RFCN-priv", checked_against=LITERAL, precision="either")
+def selu_dropout(g: Builder, layer: Layer, x: Value) -> Value:
+    if layer.is_training:
+        raise Error("stays random at test time", "pass --set LAYER.phase=TEST")
+    return x
+
+
+@converts("Python:spatial_dropout.SpatialDropoutLayer", origin="ENet", checked_against=LITERAL, precision="either")
+def spatial_dropout(g: Builder, layer: Layer, x: Value) -> Value:
+    """Unlike Dropout, it keeps its scaling at test time. ENet writes the ratio in quotes."""
+    settings = written_settings(layer)
+    try:
+        ratio = float(settings["p"])
+    except (KeyError, TypeError, ValueError, OverflowError):
+        ratio = 0
+    if not 0 < ratio < 1 or settings.keys() != {"phase", "p"}:
+        raise Error("expected a param_str with a phase, a p between 0 and 1, and nothing else")
+    if settings["phase"] == "TRAIN":
+        layer.warn("its param_str says TRAIN, where it is random; converted as at test time")
+    return x * (1 / (1 - ratio))

@@ -1,0 +1,52 @@
+"""The forks' small layers that turn, mirror, frame or repeat a blob."""
+
+from caffe2onnx.caffe.net import Layer
+from caffe2onnx.errors import Error, ShapeError
+from caffe2onnx.graph.builder import Builder
+from caffe2onnx.graph.model import Value
+from caffe2onnx.layers.checks import axis_of, can_match, require_axes, shown
+from caffe2onnx.layers.registry import LITERAL, converts
+
+
+@converts("Transpose", origin="CTPN", checked_against=LITERAL, precision="either")
+def transpose(g: Builder, layer: Layer, x: Value) -> Value:
+    order = layer.transpose_param.dim
+    if sorted(order) != list(range(x.rank)):
+        raise ShapeError(f"dim is {order}; expected each axis of the bottom, of shape {shown(x.shape)}, once")
+    return g.transpose(x, *order)
+
+
+@converts("Reverse", origin="CTPN, TextBoxes++", checked_against=LITERAL, precision="either")
+def reverse(g: Builder, layer: Layer, x: Value) -> Value:
+    return g.flip(x, axis_of(x, layer.reverse_param.axis))
+
+
+@converts("Flip", origin="happynear", checked_against=LITERAL, precision="either")
+def flip(g: Builder, layer: Layer, x: Value) -> Value:
+    require_axes(x)
+    x = g.flip(x, 2) if layer.flip_param.flip_height else x
+    return g.flip(x, 3) if layer.flip_param.flip_width else x
+
+
+@converts("Padding", origin="DeepLab", checked_against=LITERAL, precision="either")
+def padding(g: Builder, layer: Layer, x: Value) -> Value:
+    before, after = layer.padding_param.pad_beg, layer.padding_param.pad_end
+    require_axes(x)
+    if before * after < 0:
+        raise Error(f"pad_beg is {before} and pad_end {after}; expected both to pad, or both to crop")
+    if before + after >= 0:
+        return g.pad(x, [before] * 2, [after] * 2)
+    return g.window(x, {axis: (-before, g.size(x, axis) + (before + after)) for axis in (2, 3)})
+
+
+@converts(
+    "Python:caffe_traininglayers.SpatialRepLayer",
+    origin="interactive-deep-colorization",
+    checked_against=LITERAL,
+    precision="either",
+)
+def repeated_over_plane(g: Builder, layer: Layer, x: Value, like: Value) -> Value:
+    require_axes(like)
+    if not can_match(x.shape[2:], [1, 1]):
+        raise ShapeError(f"expected a first bottom of one value for each channel, found shape {shown(x.shape)}")
+    return g.Expand(x, [1, 1, *g.sizes(like)[2:]], shape=[*x.shape[:2], *like.shape[2:]])

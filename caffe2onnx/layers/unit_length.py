@@ -1,0 +1,33 @@
+"""The forks' other ways to bring a vector of channels to unit length, and back."""
+
+from caffe2onnx.caffe.net import Layer
+from caffe2onnx.errors import Error, ShapeError
+from caffe2onnx.graph.builder import Builder
+from caffe2onnx.graph.model import Value
+from caffe2onnx.layers.checks import axis_of, can_match, shown
+from caffe2onnx.layers.normalization import scaled_to_unit_length
+from caffe2onnx.layers.registry import LITERAL, converts
+
+
+@converts("NormalizeBBox", origin="OpenCV", checked_against="OpenCV 4")
+def normalize_bbox(g: Builder, layer: Layer, x: Value) -> Value:
+    """SSD's Normalize under another name."""
+    return scaled_to_unit_length(g, layer, layer.message.get("normalize_bbox_param", layer.norm_param), x)
+
+
+@converts("GRN", origin="OpenVINO toolbox", checked_against=LITERAL)
+def global_response_normalization(g: Builder, layer: Layer, x: Value) -> Value:
+    if not layer.grn_param.bias >= 0:
+        raise Error(f"bias is {layer.grn_param.bias:g}; expected at least 0")
+    return x / g.Sqrt(g.reduce("Sum", x * x, [axis_of(x, 1)]) + float(layer.grn_param.bias))
+
+
+@converts("ChannelScale", origin="happynear", limits="refuses `global_scale`", checked_against=LITERAL)
+def channel_scale(g: Builder, layer: Layer, x: Value, factors: Value) -> Value:
+    """One factor for all the channels of each position."""
+    if layer.channel_scale_param.global_scale:
+        raise Error("global_scale is not supported")
+    sizes = [g.size(x, 0), *(1 if axis == 1 else g.size(x, axis) for axis in range(axis_of(x, 1), x.rank))]
+    if not can_match([g.dim(g.count(factors))], [g.dim(sizes[0] * g.count(x, 2))]):
+        raise ShapeError(f"expected a factor for each position of {shown(x.shape)}, found shape {shown(factors.shape)}")
+    return x * g.reshape(factors, sizes) if layer.channel_scale_param.do_forward else x
