@@ -142,7 +142,8 @@ def _batch_norm_affine(layer: Layer) -> ChannelAffine:
     if _is_nvcaffe_015(layer):
         return _standardising(blobs[2], blobs[3] + param.eps).then(ChannelAffine(blobs[0], blobs[1]))
     mean, variance, count, *learnt = blobs
-    if learnt and (param.scale_bias or param.has("scale_filler", "bias_filler")):
+    # Intel's writes bias_filler too. NVCaffe's count stays at 1.
+    if learnt and (param.scale_bias or param.has("scale_filler") or (param.has("bias_filler") and count[0] == 1)):
         # NVCaffe stores plain averages, and has a floor under eps.
         affine = _standardising(mean, variance + max(param.eps, 1e-5))
     else:

@@ -30,7 +30,7 @@ def batch_norm(layer: Layer, x: Array) -> Array:
         *learnt, mean, variance, _ = blobs
     else:
         mean, variance, count, *learnt = blobs
-        if learnt and (param.scale_bias or param.has("scale_filler", "bias_filler")):
+        if learnt and (param.scale_bias or param.has("scale_filler") or (param.has("bias_filler") and count == 1)):
             # Later NVCaffe ignores the count.
             eps = max(eps, 1e-5)
         else:
