@@ -27,7 +27,9 @@ def is_data_layer(layer: Message) -> bool:
 
 def split_inputs(definition: Message, layers: list[Message]) -> tuple[list[Input], list[Message]]:
     """The inputs, and the layers that compute something."""
-    inputs = _header_inputs(definition)
+    # Caffe drops an `input` that has no shape, which leaves its name free for a layer.
+    sources = {top for layer in layers if not layer.bottom for top in layer.top}
+    inputs = [item for item in _header_inputs(definition) if item.shape is not None or item.name not in sources]
     # Benchmark nets have nothing but DummyData, which pycaffe's users then fill.
     dummies_are_inputs = not inputs and not any(layer.type == "Input" or is_data_layer(layer) for layer in layers)
     computing = []
@@ -38,7 +40,7 @@ def split_inputs(definition: Message, layers: list[Message]) -> tuple[list[Input
         elif layer.type == "DummyData" and (dummies_are_inputs or is_random):
             inputs += _one_per_top(layer, dummy_shapes(layer), layer)
         elif is_data_layer(layer):
-            inputs += [Input(top, None if at else _picture_shape(layer), layer) for at, top in enumerate(layer.top)]
+            inputs += [Input(top, _top_shape(layer, top), layer) for top in layer.top]
         else:
             computing.append(layer)
     seen = set()
@@ -66,15 +68,17 @@ def settle_input_shapes(net: Net, inputs: list[Input], given: Mapping[str, Seque
     for name in given.keys() - by_name.keys():
         raise Error(f"there is no input {quoted(name)}; the inputs are {listed(by_name)}", did_you_mean(name, by_name))
     needed = net.cut().inputs
+    if unstated := [by_name[name] for name in needed if given.get(name, by_name[name].shape) is None]:
+        layers = {item.layer.name if item.layer else None for item in unstated}
+        source = f"data layer {quoted(name)}" if len(layers) == 1 and (name := layers.pop() or "") else "the file"
+        names = [item.name for item in unstated]
+        raise Error(f"{source} does not state the shape of {listed(names)}", _give_shape(*names))
     for name in list(net.inputs):
         item = by_name[name]
         shape = given.get(name, item.shape)
-        if shape is None and name not in needed:
+        if shape is None:
             del net.inputs[name]
             continue
-        if shape is None:
-            source = f"data layer {quoted(item.layer.name)}" if item.layer else "the file"
-            raise Error(f"{source} does not state the shape of {quoted(name)}", _give_shape(name))
         if name not in given and item.layer and shape[1:2] == (UNKNOWN_CHANNELS,):
             shape = (shape[0], _channels_from_weights(net, name), *shape[2:])
         net.inputs[name] = _checked(name, shape)
@@ -82,8 +86,9 @@ def settle_input_shapes(net: Net, inputs: list[Input], given: Mapping[str, Seque
             net.notes += _data_layer_notes(item.layer, name, net.inputs[name])
 
 
-def _give_shape(name: str) -> str:
-    return f"give it with --input-shape {quoted(name)[1:-1]}:N,C,H,W"
+def _give_shape(*names: str) -> str:
+    flags = " ".join(f"--input-shape {quoted(name)[1:-1]}:N,C,H,W" for name in names[:8])
+    return f"give {'it' if len(names) == 1 else 'them'} with {flags}"
 
 
 def _checked(name: str, shape: Sequence[int]) -> Shape:
@@ -114,6 +119,12 @@ def _one_per_top(layer: Message, shapes: list[Shape], replaced: Message | None) 
     return [Input(top, shapes[at % len(shapes)] if shapes else None, replaced) for at, top in enumerate(layer.top)]
 
 
+def _top_shape(layer: Message, top: str) -> Shape | None:
+    if layer.python_param.layer == "RoIDataLayer":
+        return {"im_info": (1, 3), "rois": (1, 5)}.get(top)
+    return _picture_shape(layer) if top == layer.top[0] else None
+
+
 def _picture_shape(layer: Message) -> Shape | None:
     if layer.type == "MemoryData":
         memory = layer.memory_data_param
@@ -127,11 +138,13 @@ def _picture_shape(layer: Message) -> Shape | None:
         size = (resize.get("height"), resize.get("width"))
     else:
         size = (source.get("new_height"), source.get("new_width"))
-    if layer.type not in _PICTURE_LAYERS or not all(isinstance(side, int) and side > 0 for side in size):
+    # SSD's VideoData gives one frame; other forks' stack several.
+    is_picture = layer.type in _PICTURE_LAYERS or (layer.type == "VideoData" and resize is not None)
+    if not is_picture or not all(isinstance(side, int) and side > 0 for side in size):
         return None
     if transform.force_gray or not source.get("is_color", True):
         channels = 1
-    elif transform.force_color or "Image" in layer.type:
+    elif transform.force_color or "Image" in layer.type or layer.type == "VideoData":
         channels = 3
     else:
         channels = len(transform.mean_value) if len(transform.mean_value) > 1 else UNKNOWN_CHANNELS

@@ -27,6 +27,9 @@ def refuse_unknown_fields(message: Message) -> None:
     for path, holder, entry in message.unknown_fields():
         if entry.name in _HARMLESS or _HARMLESS_BLOCKS.intersection(path.split(".")[:-1]):
             continue
+        # Only the plainest fillers ever stand in for weights.
+        if holder.type_name == "FillerParameter":
+            continue
         if not entry.line and entry.name.startswith("#"):
             raise Error(
                 f"field {path} of the stored definition means different things in different forks",
