@@ -1,0 +1,1 @@
+"""Layers, fields and files from outside BVLC Caffe."""
