@@ -79,6 +79,8 @@ def infer(
     most_detections: int | None,
     provider: str,
 ) -> Inference:
+    if model.suffix.lower() in (".prototxt", ".caffemodel"):
+        raise Error(f"{model}: expected an ONNX model", "make one with caffe2onnx convert PROTOTXT CAFFEMODEL.")
     # Whatever onnxruntime would log about a failure is also in its exception.
     settings = onnxruntime.SessionOptions()
     settings.log_severity_level = _FATAL_ONLY

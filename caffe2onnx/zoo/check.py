@@ -29,6 +29,7 @@ def check_model(entry: Entry, store: Store, plugins: Sequence[Path] = ()) -> Out
 
 
 def _reports(entry: Entry, folder: Path, plugins: Sequence[Path]) -> Iterator[Report]:
+    """Against the NumPy reference, and then against the recording."""
     files, recording = (folder / entry.prototxt.name, folder / entry.weights.name), folder / RECORDING
     keywords = {**in_folder(entry.options, folder), **entry.tolerance, "plugins": plugins}
     if not recording.exists():
@@ -42,8 +43,8 @@ def _reports(entry: Entry, folder: Path, plugins: Sequence[Path]) -> Iterator[Re
 
 def _outcome(name: str, reports: Iterator[Report]) -> Outcome:
     references, warnings = [], dict[str, None]()
-    for report in reports:
-        references += [report.reference] * any(check.status == "passed" for check in report.checks)
+    for reference, report in zip(("the NumPy reference", RECORDING), reports, strict=False):
+        references += [reference] * any(check.status == "passed" for check in report.checks)
         warnings.update(dict.fromkeys(note.text for note in report.notes if note.is_warning))
         if not report.passed:
             return Outcome(name, "failed", report.summary, first_mismatch=report.first_mismatch, warnings=[*warnings])

@@ -54,7 +54,7 @@ def statuses(models):
 def test_the_example_passes_and_the_absent_are_skipped():
     status, models = check()
     assert status == 0
-    assert "Caffe's blobs" in models["shapes-ssd"]["message"]
+    assert "io.npz" in models["shapes-ssd"]["message"]
     assert models.pop("shapes-ssd")["status"] == "passed"
     assert set(statuses(models).values()) == {"skipped"}
 
