@@ -93,6 +93,8 @@ def _predictions(net: Net, inputs: list[Input], removed: list[Layer]) -> list[st
     results = (learnt | _downstream(net, pictures | constants)) - net.inputs.keys()
     scored = []
     for layer in removed:
+        if layer.python_param.layer == "AnchorTargetLayer":
+            continue
         predictions = [name for name in layer.bottoms if name in learnt]
         scored += layer.bottoms[:3] if layer.type == "MultiBoxLoss" else predictions or layer.bottoms[:1]
     feeding = {name for layer in net.needed_for(results.intersection(net.outputs)) for name in layer.bottoms}

@@ -10,7 +10,7 @@ from caffe2onnx.errors import Error
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Value
 from caffe2onnx.layers.checks import axis_of, fixed, require_positive
-from caffe2onnx.layers.registry import converts
+from caffe2onnx.layers.registry import LITERAL, RECORDED, converts
 
 
 def rectified(g: Builder, x: Value, slope: float) -> Value:
@@ -44,7 +44,7 @@ def relu6(g: Builder, layer: Layer, x: Value) -> Value:
     return g.Clip(x, 0.0, param.n)
 
 
-@converts("ELU", origin="BVLC, NVCaffe", precision="half")
+@converts("ELU", origin="BVLC, NVCaffe", checked_against=f"{RECORDED}; `lambda` against {LITERAL}", precision="half")
 def elu(g: Builder, layer: Layer, x: Value) -> Value:
     return g.Elu(x, alpha=layer.elu_param.alpha) * float(getattr(layer.elu_param, "lambda"))
 

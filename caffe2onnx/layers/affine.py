@@ -13,7 +13,7 @@ from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Dim, Value
 from caffe2onnx.layers.checks import axis_of, can_match, fixed, fixed_sizes, shown
-from caffe2onnx.layers.registry import converts
+from caffe2onnx.layers.registry import LITERAL, RECORDED, converts
 from caffe2onnx.tensor import Array, Tensor
 
 
@@ -51,7 +51,12 @@ def bias(g: Builder, layer: Layer, x: Value, shift: Value | None = None) -> Valu
     return x + _aligned(g, x, shift, param.axis)
 
 
-@converts("BatchNorm", origin="BVLC, NVCaffe, Intel", precision="half")
+@converts(
+    "BatchNorm",
+    origin="BVLC, NVCaffe, Intel",
+    checked_against=f"{RECORDED}; the forms with a scale against OpenCV 4 or {LITERAL}",
+    precision="half",
+)
 def batch_norm(g: Builder, layer: Layer, x: Value) -> Value:
     param = layer.batch_norm_param
     channels = [fixed(x, 1) if x.rank > 1 else 1]

@@ -14,11 +14,17 @@ from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Value
 from caffe2onnx.layers.activation import rectified
 from caffe2onnx.layers.checks import axis_of, fixed, fixed_sizes, require_positive, require_same_shape, shown
-from caffe2onnx.layers.registry import converts
+from caffe2onnx.layers.registry import LITERAL, RECORDED, converts
 from caffe2onnx.tensor import Tensor
 
 
-@converts("Convolution", limits="with `tf_pad`, the size is fixed", precision="half")
+@converts(
+    "Convolution",
+    origin="BVLC, DeepLab, chuanqi305/ssd, Intel",
+    limits="with `tf_pad`, the size is fixed",
+    checked_against=f"{RECORDED}; `hole`, `tf_pad` and `relu` against {LITERAL}",
+    precision="half",
+)
 def convolution(g: Builder, layer: Layer, x: Value, *more: Value) -> list[Value]:
     require_same_shape(x, *more)
     outputs, groups = _outputs_and_groups(layer.convolution_param, x)

@@ -7,7 +7,7 @@ from caffe2onnx.errors import Error, quoted
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Value
 from caffe2onnx.layers.checks import axis_of, fixed, require_axes
-from caffe2onnx.layers.registry import converts
+from caffe2onnx.layers.registry import LITERAL, RECORDED, converts
 
 
 @converts("LRN")
@@ -39,7 +39,7 @@ def mean_variance_normalization(g: Builder, layer: Layer, x: Value) -> Value:
     return centred / (g.Sqrt(g.reduce("Mean", centred * centred, axes)) + float(param.eps))
 
 
-@converts("Normalize", origin="SSD, happynear")
+@converts("Normalize", origin="SSD, happynear", checked_against=f"{RECORDED}; happynear's against {LITERAL}")
 def normalize(g: Builder, layer: Layer, x: Value) -> Value | list[Value]:
     if layer.message.has("normalize_param") or len(layer.tops) == 2:
         return _without_weights(g, layer, x)

@@ -14,7 +14,7 @@ from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Dim, Value
 from caffe2onnx.layers.checks import fixed_sizes, pinned, require_axes, shown
-from caffe2onnx.layers.registry import converts
+from caffe2onnx.layers.registry import LITERAL, RECORDED, converts
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,7 @@ class _Placement:
     "Pooling",
     origin="BVLC, Intel; yjxiong for three spatial axes",
     limits="refuses a window that averages nothing, where Caffe gives NaN",
+    checked_against=f"{RECORDED}; `avg_include_pad` and three axes against {LITERAL}",
     precision="half",
 )
 def pooling(g: Builder, layer: Layer, x: Value) -> list[Value]:

@@ -11,7 +11,7 @@ from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Size, Value
 from caffe2onnx.graph.operators.prior_box import CellBox, Clip, prior_box
 from caffe2onnx.layers.checks import fixed, require_axes, require_positive
-from caffe2onnx.layers.registry import converts
+from caffe2onnx.layers.registry import LITERAL, RECORDED, converts
 
 # Shift in x and y, then width and height, in pixels.
 Box = tuple[float, float, float, float]
@@ -23,6 +23,7 @@ _FACEBOXES_SHIFTS = {32: (-16, -8, 0, 8), 64: (-16, 0)}
     "PriorBox",
     origin="SSD, FaceBoxes, TextBoxes, chuanqi305/ssd, OpenCV, OpenVINO",
     limits="`scale_all_sizes: false` pins the image's height",
+    checked_against=f"{RECORDED}; OpenCV's fields against OpenCV 4, and `reduce_boxes` against {LITERAL}",
     precision="either",
 )
 def priors(g: Builder, layer: Layer, feature: Value, image: Value) -> Value:

@@ -11,7 +11,7 @@ from caffe2onnx.graph.model import Value
 from caffe2onnx.graph.operators.yolo import ClassActivation, region, yolo_box
 from caffe2onnx.layers.checks import can_match, fixed, require_axes, require_positive, shown
 from caffe2onnx.layers.layout import flatten
-from caffe2onnx.layers.registry import INTERNAL, converts
+from caffe2onnx.layers.registry import INTERNAL, RECORDED, converts
 
 _CUT = "cut it off with --outputs, naming its bottom, and decode that with --yolo-cfg."
 
@@ -20,6 +20,7 @@ _CUT = "cut it off with --outputs, naming its bottom, and decode that with --yol
     "Region",
     origin="Tengine, sokeeffe, zhang-xin, zhangnju, darknet2caffe",
     limits="refuses `softmax_tree`, and the forms with `boxes_of_each_grid`, whose result is undefined",
+    checked_against=f"{RECORDED}; darknet2caffe's spelling against OpenCV 4",
 )
 def any_region(g: Builder, layer: Layer, x: Value, image: Value | None = None) -> Value | list[Value]:
     param = layer.region_param
@@ -56,7 +57,9 @@ def any_region(g: Builder, layer: Layer, x: Value, image: Value | None = None) -
     )
 
 
-@converts("RegionYolo", origin="OpenVINO toolbox")
+@converts(
+    "RegionYolo", origin="OpenVINO toolbox", checked_against=f"{RECORDED}; `do_softmax: false` against its definition"
+)
 def region_yolo(g: Builder, layer: Layer, x: Value) -> Value:
     param = layer.region_yolo_param
     if param.do_softmax:

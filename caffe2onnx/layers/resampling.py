@@ -7,13 +7,14 @@ from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import INT64, Size, Value
 from caffe2onnx.layers.checks import fixed, require_axes, require_positive, require_same_shape, shown
-from caffe2onnx.layers.registry import RECORDED, converts
+from caffe2onnx.layers.registry import LITERAL, RECORDED, converts
 
 
 @converts(
     "Upsample",
     origin="darknet2caffe, MobileNet-YOLO (one bottom); SegNet, ENet (two)",
     limits="whole factors only",
+    checked_against=f"{RECORDED}; Darknet's `stride` against {LITERAL}",
     precision="either",
 )
 def upsample(g: Builder, layer: Layer, x: Value, mask: Value | None = None) -> Value:

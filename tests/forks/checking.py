@@ -1,18 +1,20 @@
 """Holds both the converted model and the NumPy reference against expected values."""
 
+import runpy
+
 import cv2
 import numpy as np
 import pytest
 
 import caffe2onnx
 from caffe2onnx.conversion.plan import notes_of, plan_conversion
-from caffe2onnx.options import NEWEST_OPSET, OLDEST_OPSET, Options
+from caffe2onnx.options import OLDEST_OPSET, Options
 from caffe2onnx.reference import forward
-from cases import assert_matches
+from cases import ROOT, assert_matches
 from nets import inputs, write_net
-from running import convert, run
+from running import convert, newest_opset, run
 
-_FORMS = ({}, {"opset": OLDEST_OPSET, "portable": True}, {"opset": NEWEST_OPSET})
+_FORMS = ({}, {"opset": OLDEST_OPSET, "portable": True}, {"opset": newest_opset()})
 
 
 def files_for(folder, layers, feed, weights=None):
@@ -64,3 +66,8 @@ def overlap(a, b, pixel=0):
         return 0
     areas = sum((box[2] - box[0] + pixel) * (box[3] - box[1] + pixel) for box in (a, b))
     return width * height / (areas - width * height)
+
+
+def load_tool(name):
+    """The globals of a script in tools/, without running its command."""
+    return runpy.run_path(str(ROOT / "tools" / f"{name}.py"))

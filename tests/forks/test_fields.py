@@ -87,6 +87,15 @@ def test_nvcaffe_batch_norm_against_opencv(tmp_path):
     check(tmp_path, text, FEED, opencv(tmp_path, text, FEED, weights), weights)
 
 
+@pytest.mark.parametrize(("kind", "power"), [("L1", 1), ("L2", 2)])
+def test_happynears_normalize(tmp_path, kind, power):
+    norm = np.zeros((2, 1, 8, 9))
+    for n, y, x in np.ndindex(2, 8, 9):
+        norm[n, 0, y, x] = (sum(abs(value) ** power for value in X[n, :, y, x]) + 1e-6) ** (1 / power)
+    text = layer("out", "Normalize", params=f'normalize_param {{ normalize_type: "{kind}" }}', tops="out norm")
+    check(tmp_path, text, FEED, [X / norm, norm])
+
+
 def test_crop_offsets_of_2016(tmp_path):
     text = layer("out", "Crop", "data like", "crop_param { offset_height: 1 offset_width: 3 }")
     check(tmp_path, text, {**FEED, "like": normal(1, 1, 4, 5)}, X[:, :, 1:5, 3:8])
