@@ -1,6 +1,7 @@
 """Converting and running a model, the ways that a user can."""
 
 import contextlib
+import functools
 import warnings
 
 import numpy as np
@@ -54,6 +55,7 @@ def check_case(folder, mode="library", **options):
     return model
 
 
+@functools.cache
 def newest_opset():
     """The newest of ours that the installed onnxruntime runs."""
     for opset in range(NEWEST_OPSET, OLDEST_OPSET, -1):

@@ -11,6 +11,7 @@ from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Value
 from caffe2onnx.graph.operators.detection_output import (
     LOWEST,
+    BoxClip,
     CodeType,
     decode_boxes,
     detection_output,
@@ -25,7 +26,7 @@ from caffe2onnx.tensor import FLOAT
 @converts(
     "DetectionOutput",
     origin="SSD, RefineDet, TextBoxes++; with one bottom, the YOLOv2 heads of gklz1982 and BirdeeChen",
-    limits="refuses boxes in pixels (`normalized_bbox: false`), OpenCV's `clip` and TextBoxes++'s rotated boxes",
+    limits="refuses boxes in pixels (`normalized_bbox: false`) and TextBoxes++'s rotated boxes",
     checked_against=f"{RECORDED}; polygons and the YOLOv2 heads against {LITERAL}",
 )
 def detections(g: Builder, layer: Layer, locations: Value, *more: Value) -> Value:
@@ -89,8 +90,9 @@ def _first_priors(g: Builder, priors: Value) -> Value:
 def _attributes(layer: Layer) -> dict[str, Any]:
     param, nms = layer.detection_output_param, layer.detection_output_param.nms_param
     require_positive(num_classes=param.num_classes)
-    if not (param.normalized_bbox and param.normalized) or param.clip:
-        raise Error("normalized_bbox: false and clip: true change the suppression, and are not supported")
+    if not (param.normalized_bbox and param.normalized):
+        raise Error("boxes in pixels (normalized_bbox: false) are not supported", "cut this layer off with --outputs.")
+    clip = BoxClip.AFTER_SUPPRESSION if layer.dialects & {"old-ssd", "textboxes"} else BoxClip.NEVER
     for name in ("nms_threshold", "top_k"):
         if nms.has(name) and param.get(name, nms.get(name)) != nms.get(name):
             raise Error(f"{name} is given both in nms_param and outside it, with different values", "keep one of them.")
@@ -108,7 +110,8 @@ def _attributes(layer: Layer) -> dict[str, Any]:
         "eta": nms.eta,
         "top_k": max(param.get("top_k", nms.get("top_k", -1)), -1),
         "keep_top_k": max(param.keep_top_k, -1),
-        "clip": int(bool(layer.dialects & {"old-ssd", "textboxes"})),
+        # The field is OpenCV's.
+        "clip": int(BoxClip.BEFORE_SUPPRESSION if param.clip else clip),
     }
 
 

@@ -25,7 +25,10 @@ def detection_output(layer: Layer, offsets: Array, *more: Array) -> Array:
         if first_stage[1:]:
             anchors = _decoded(param, first_stage[1][image], corners, variances)
         decoded = _with_polygons if param.use_polygon else _decoded
-        rows = _detected(param, table, decoded(param, offsets[image], anchors, variances), param.background_label_id)
+        boxes = decoded(param, offsets[image], anchors, variances)
+        if param.clip:
+            boxes[..., :4] = boxes[..., :4].clip(0, 1)
+        rows = _detected(param, table, boxes, param.background_label_id)
         if "old-ssd" in layer.dialects or "textboxes" in layer.dialects:
             rows[:, 2:6] = rows[:, 2:6].clip(0, 1)
         tables.append(np.insert(rows, 0, image, axis=1))

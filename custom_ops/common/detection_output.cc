@@ -29,7 +29,7 @@ DetectionParams::DetectionParams(const Attributes& attributes)
       code_type(static_cast<CodeType>(ReadInt(attributes, "code_type", 1, 1, 3))),
       share_location(ReadFlag(attributes, "share_location", true)),
       variance_in_target(ReadFlag(attributes, "variance_encoded_in_target", false)),
-      clip(ReadFlag(attributes, "clip", false)),
+      clip(static_cast<BoxClip>(ReadInt(attributes, "clip", 0, 0, 2))),
       confidence_threshold(ReadFloat(attributes, "confidence_threshold", -FLT_MAX)),
       overlap{ReadFloat(attributes, "nms_threshold", 0.3f), ReadFloat(attributes, "eta", 1)} {
   Require(overlap.threshold >= 0, "attribute nms_threshold must not be negative, but it is ", overlap.threshold);

@@ -7,6 +7,8 @@
 
 namespace caffe2onnx {
 
+enum class BoxClip { kNever, kAfterSuppression, kBeforeSuppression };
+
 struct DetectionParams {
   explicit DetectionParams(const Attributes& attributes);
 
@@ -14,7 +16,8 @@ struct DetectionParams {
   int background;
   int top_k, keep_top_k;  // INT_MAX where there is no limit.
   CodeType code_type;
-  bool share_location, variance_in_target, clip;
+  bool share_location, variance_in_target;
+  BoxClip clip;
   float confidence_threshold;
   OverlapLimit overlap;
 };
@@ -37,14 +40,15 @@ struct DetectionBatch : DetectionParams {
     const float* variance = corners + 4 * priors;
     float offset[4];
     for (int i = 0; i < 4; ++i) offset[i] = variance_in_target ? location[i] : variance[i] * location[i];
-    return Decode(code_type, LoadBox(corners), offset);
+    const Box box = Decode(code_type, LoadBox(corners), offset);
+    return clip == BoxClip::kBeforeSuppression ? Clipped(box) : box;
   }
 
   HOST_DEVICE void WriteRow(int image, int label, float score, const Box& box, float* row) const {
     row[0] = static_cast<float>(image);
     row[1] = static_cast<float>(label);
     row[2] = score;
-    StoreBox(clip ? Clipped(box) : box, row + 3);
+    StoreBox(clip == BoxClip::kAfterSuppression ? Clipped(box) : box, row + 3);
   }
 
   HOST_DEVICE static void WritePlaceholder(int image, float* row) {

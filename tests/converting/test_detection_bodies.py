@@ -15,6 +15,7 @@ PARAMETERS = st.fixed_dictionaries(
         "background_label_id": st.integers(-1, 4),
         "code_type": st.sampled_from(["CORNER", "CENTER_SIZE", "CORNER_SIZE"]),
         "variance_encoded_in_target": st.booleans(),
+        "clip": st.booleans(),
         "keep_top_k": st.sampled_from([-1, 0, 1, 7, 1000]),
         "confidence_threshold": st.sampled_from([-9, 0, 0.5, 2]),
     }

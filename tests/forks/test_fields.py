@@ -109,14 +109,15 @@ def test_an_average_without_its_padding(tmp_path):
     check(tmp_path, layer("out", "Pooling", params=param), FEED, want)
 
 
-def test_threshold_and_top_k_outside_nms_param(tmp_path):
+@pytest.mark.parametrize("settings", ["top_k: 9", "top_k: 40 clip: 1"])
+def test_opencvs_fields_of_detection_output(tmp_path, settings):
     """OpenCV pads its rows with zeros, and does not order them by label."""
     random = np.random.default_rng(0)
-    corners = random.uniform(0, 0.5, (40, 2))
+    corners = random.uniform(-0.3, 0.5, (40, 2))
     priors = np.stack([np.hstack([corners, corners + 0.4]), np.full((40, 4), 0.1)]).reshape(1, 2, -1)
     feed = {"loc": normal(1, 160), "conf": random.uniform(size=(1, 120)), "priors": priors}
-    fields = "num_classes: 3 share_location: true background_label_id: 0 code_type: CENTER_SIZE keep_top_k: 50"
-    param = f"detection_output_param {{ {fields} confidence_threshold: 0.1 nms_threshold: 0.6 top_k: 9 }}"
+    fields = "num_classes: 3 share_location: true background_label_id: 0 code_type: CENTER_SIZE keep_top_k: 90"
+    param = f"detection_output_param {{ {fields} confidence_threshold: 0.1 nms_threshold: 0.6 {settings} }}"
     text = layer("out", "DetectionOutput", "loc conf priors", param)
     rows = opencv(tmp_path, text, feed)[0, 0]
     check(tmp_path, text, feed, np.array([[sorted(rows[rows[:, 2] > 0], key=lambda row: (row[1], -row[2]))]]))

@@ -16,7 +16,8 @@ from nets import inputs, layer
 CASES = sorted(path.parent for path in CONFORMANCE.glob("*/*/deploy.prototxt"))
 YOLO_NET = inputs(data=(1, 24, 4, 4)) + layer("head", "Power")
 CFG = b"""[net]\nwidth=4\n[convolutional]\nstride=2\n[route]\nlayers=-1\n[upsample]\nstride=2
-[yolo]\nmask=0,1,2\nanchors=1,2, 3,4, 5,6\nclasses=3\nnum=3\nscale_x_y=1.1\nthresh=.3\nnms_threshold=.4\nnew_coords=0\n"""
+[yolo]\nmask=0,1,2\nanchors=1,2, 3,4, 5,6\nclasses=3\nnum=3\nscale_x_y=1.1
+thresh=.3\nnms_threshold=.4\nnew_coords=0\n"""
 
 
 def _convert(prototxt, caffemodel=None, **options):

@@ -59,6 +59,7 @@ def detection_output(locations, scores, priors, **given):
         for label, column in enumerate(scores[image].reshape(-1, given["num_classes"]).T):
             if label != given["background_label_id"]:
                 boxes = decoded(corners, offsets[:, 0 if given["share_location"] else label], given["code_type"])
+                boxes = boxes.clip(0, 1) if given["clip"] == 2 else boxes
                 limits = [given[name] for name in ("confidence_threshold", "nms_threshold", "eta", "top_k")]
                 found += [(image, label, column[at], *boxes[at]) for at in _survivors(boxes, column, *limits)]
         if given["keep_top_k"] >= 0:

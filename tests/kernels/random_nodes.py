@@ -48,7 +48,7 @@ def detection_output(rng, priors=None, classes=None):
         "variance_encoded_in_target": _flag(rng),
         "top_k": _pick(rng, -1, -1, 1, 5, 40, 400),
         "keep_top_k": _pick(rng, -1, -1, 1, 10, 10, 60, 200),
-        "clip": _flag(rng),
+        "clip": int(rng.integers(3)),
         "confidence_threshold": _pick(rng, -3e38, 0.0, 0.01, 0.25, 0.9),
         "nms_threshold": _pick(rng, 0.0, 0.3, 0.45, 0.7, 0.95, 1.0),
         "eta": _pick(rng, 1.0, 1.0, 0.9, 0.999),

@@ -20,6 +20,12 @@ class CodeType(IntEnum):
     CORNER_SIZE = 3
 
 
+class BoxClip(IntEnum):
+    NEVER = 0
+    AFTER_SUPPRESSION = 1
+    BEFORE_SUPPRESSION = 2
+
+
 def detection_output(g: Builder, locations: Value, scores: Value, priors: Value, **attributes: Any) -> Value:
     return _DETECTION_OUTPUT.add(g, [locations, scores, priors], [(FLOAT, [1, 1, None, 7])], **attributes)[0]
 
@@ -77,6 +83,8 @@ def _body(
     best, prior = g.top_k(g.transpose(g.reshape(scores, [images, count, classes]), 0, 2, 1), length)
     first_box = g.reshape(g.arange(images * box_sets) * count, [images, box_sets, 1])
     boxes = g.Gather(g.reshape(boxes, [-1, 4]), g.reshape(prior + first_box, [images * classes, length]), axis=0)
+    if attributes["clip"] == BoxClip.BEFORE_SUPPRESSION:
+        boxes = g.Clip(boxes, 0.0, 1.0)
     label = g.Unsqueeze(g.arange(classes, FLOAT), [1])
     is_foreground = ~g.Equal(label, g.real(attributes.size("background_label_id")))
     is_candidate = g.Greater(best, attributes.real("confidence_threshold")) & is_foreground
@@ -94,7 +102,7 @@ def _body(
     # This layout is already Caffe's order: image, label, descending score.
     image = g.reshape(g.arange(images, FLOAT), [images, 1, 1])
     columns = [g.reshape(g.Expand(column, [images, classes, length]), [-1, 1]) for column in (image, label)]
-    corners = g.reshape(g.Clip(boxes, 0.0, 1.0) if attributes["clip"] else boxes, [-1, 4])
+    corners = g.reshape(g.Clip(boxes, 0.0, 1.0) if attributes["clip"] == BoxClip.AFTER_SUPPRESSION else boxes, [-1, 4])
     rows = g.Concat(*columns, g.reshape(best, [-1, 1]), corners, axis=1)
     if extra is not None:
         places = g.reshape(prior + g.reshape(g.arange(images) * count, [images, 1, 1]), [-1])
