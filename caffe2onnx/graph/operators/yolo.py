@@ -123,11 +123,13 @@ def _region_body(g: Builder, attributes: Attributes, x: Value, norm: Value) -> l
         planes = g.transpose(g.Concat(*_activated(g, attributes, x), axis=3), 0, 1, 3, 2)
         return [g.reshape(planes, g.sizes(x))]
     centre, size, objectness, classes = _decoded(g, attributes, x, g.Gather(g.cast(norm), [1, 0], axis=0))
-    weight = objectness * g.cast(g.GreaterOrEqual(objectness, 0.5)) if attributes["classfix"] == -1 else objectness
+    weight = objectness
+    if attributes["classfix"] == -1:
+        least = attributes.real("thresh") if attributes["new_coords"] else 0.5
+        weight = objectness * g.cast(g.GreaterOrEqual(objectness, least))
     scores = weight * classes
     scores = g.Where(g.Greater(scores, attributes.real("thresh")), scores, 0.0)
-    # OpenCV shows what classfix zeroed only with new_coords.
-    values = g.Concat(centre, size, weight if attributes["new_coords"] else objectness, scores, axis=3)
+    values = g.Concat(centre, size, objectness, scores, axis=3)
     rows = g.reshape(g.transpose(values, 0, 2, 1, 3), [g.size(x, 0), -1, attributes.size("classes") + 5])
     return [_suppressed(g, attributes, rows) if attributes["nms_threshold"] > 0 else rows]
 
@@ -135,8 +137,10 @@ def _region_body(g: Builder, attributes: Attributes, x: Value, norm: Value) -> l
 def _suppressed(g: Builder, attributes: Attributes, rows: Value) -> Value:
     scores = g.slice(rows, 2, 5)
     images, count, classes = g.sizes(scores)
+    # In OpenCV any two boxes without area overlap fully, so those all become one box, far from the picture.
+    has_area = g.Greater(g.slice(rows, 2, 2, 3) * g.slice(rows, 2, 3, 4), 2.0**-53)
     found = g.NonMaxSuppression(
-        g.slice(rows, 2, 0, 4),
+        g.Where(has_area, g.slice(rows, 2, 0, 4), np.array([-1e6, -1e6, 1, 1])),
         g.transpose(scores, 0, 2, 1),
         [count],
         g.reshape(g.Min(attributes.real("nms_threshold"), 1.0), [1]),
