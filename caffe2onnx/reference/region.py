@@ -84,14 +84,15 @@ def _cells_of_head(param: Message, x: Array, extent: Sequence[float] | Array) ->
 def _opencv_rows(param: Message, x: Array, extent: Sequence[float]) -> Array:
     rows = np.moveaxis(_cells_of_head(param, x, extent), 1, 3).reshape(len(x), -1, 5 + param.classes)
     objectness, scores = rows[..., 4:5], rows[..., 5:]
-    is_doubted = (objectness < 0.5) & (param.classfix == -1)
+    is_doubted = (objectness < (param.thresh if param.new_coords else 0.5)) & (param.classfix == -1)
     scores *= np.where(is_doubted, 0, objectness)
     scores[scores <= param.thresh] = 0
-    if param.new_coords:
-        objectness[is_doubted] = 0
     for image, label in np.argwhere(scores.any(axis=1)) if param.nms_threshold > 0 else ():
         own = scores[image, :, label]
         chosen = best_first(own)[: np.count_nonzero(own > 0)]
+        # To OpenCV, two boxes without area overlap fully.
+        is_empty = rows[image, chosen, 2:4].prod(axis=1) <= np.finfo(np.float64).eps / 2
+        chosen = np.delete(chosen, np.flatnonzero(is_empty)[1:])
         kept = survivors(corners_of(rows[image, chosen, :2], rows[image, chosen, 2:4]), param.nms_threshold)
         own[~np.isin(np.arange(len(own)), chosen[kept])] = 0
     return rows

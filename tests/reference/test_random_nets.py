@@ -1,0 +1,83 @@
+"""The reference against onnxruntime on random nets: two implementations that share no arithmetic."""
+
+from random import Random
+
+import pytest
+
+from caffe2onnx.conversion.plan import plan_conversion
+from caffe2onnx.errors import ShapeError
+from caffe2onnx.options import Options
+from caffe2onnx.reference import forward
+from cases import assert_matches
+from nets import inputs, layer, normal, write_net
+from reference.random_nets import Trunk, lone_layer, priors, ssd_head, yolo_head
+from running import convert, run
+
+
+def check(files, model, input_shapes=None, **options):
+    net = plan_conversion(files[0], None, Options.of(random_weights=True, input_shapes=input_shapes, **options)).net
+    feed = {name: normal(*shape, seed=at) for at, (name, shape) in enumerate(net.inputs.items())}
+    want, got = forward(net, feed), run(model, feed)
+    assert list(got) == net.outputs
+    for name in got:
+        assert_matches(got[name], want[name])
+
+
+def trunk_that_fits(r, folder):
+    """Some drawn nets shrink their input to nothing, which the converter refuses."""
+    for _ in range(10):
+        trunk = Trunk(r, forks=True)
+        files = write_net(folder, trunk.text)
+        try:
+            plan_conversion(files[0], None, Options(random_weights=True))
+        except ShapeError:
+            continue
+        return trunk, files
+    raise AssertionError("ten nets in a row were refused")
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_trunks_with_and_without_folding(seed, tmp_path):
+    _, files = trunk_that_fits(Random(seed), tmp_path)
+    for optimize in (True, False):
+        check(files, convert(*files, random_weights=True, optimize=optimize))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_one_dynamic_model_at_odd_and_even_sizes(seed, tmp_path):
+    trunk, files = trunk_that_fits(Random(-1 - seed), tmp_path)
+    model = convert(*files, random_weights=True, dynamic="all")
+    images, channels, height, width = trunk.shape
+    for more in range(4):
+        check(files, model, {"data": (images + more % 2, channels, height + more, width + 3 - more)})
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_priors_of_every_fork(seed, tmp_path):
+    text, dialects = priors(Random(seed))
+    files = write_net(tmp_path, text)
+    check(files, convert(*files, dialects=dialects, portable=seed % 2 == 0), dialects=dialects)
+    if "scale_all_sizes" not in text:
+        model = convert(*files, dialects=dialects, dynamic="spatial", portable=seed % 2 == 1)
+        for sides in ((31, 38), (44, 25)):
+            check(files, model, {"data": (1, 1, *sides)}, dialects=dialects)
+
+
+@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("draw", [ssd_head, yolo_head, lone_layer])
+def test_heads_and_rare_fields(draw, seed, tmp_path):
+    text, dialects = draw(Random(seed))
+    files = write_net(tmp_path, text)
+    check(files, convert(*files, random_weights=True, dialects=dialects, portable=seed % 2 == 0), dialects=dialects)
+
+
+@pytest.mark.parametrize("portable", [False, True])
+@pytest.mark.parametrize("classfix", [0, -1])
+def test_region_with_new_coords_and_boxes_without_area(classfix, portable, tmp_path):
+    params = f"region_param {{ classes: 3 num: 1 biases: [1, 2] new_coords: true classfix: {classfix} thresh: 0.1 }}"
+    files = write_net(tmp_path, inputs(data=(1, 8, 4, 4)) + layer("out", "Region", params=params))
+    x = abs(normal(1, 8, 4, 4))
+    x[:, 2, ::2] = 0
+    want = forward(plan_conversion(files[0], None, Options()).net, {"data": x})["out"]
+    assert (want[0, want[0, :, 2] == 0, 5:] > 0).sum(axis=0).tolist() == [1, 1, 1]
+    assert_matches(run(convert(*files, portable=portable), {"data": x})["out"], want)
