@@ -1,5 +1,6 @@
 """Where the recorded cases are, and what it means to match one."""
 
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,8 @@ SHARED = ROOT.parent / "shared"
 ZOO = SHARED / "zoo"
 WILD = SHARED / "wild"
 IMAGES = SHARED / "images"
+# OpenCV 5 and OpenVINO, which tools/test keeps apart from OpenCV 4.
+OTHER_RUNTIMES = Path(sys.prefix) / "other-runtimes"
 
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="other people's models (../shared) are absent")
 

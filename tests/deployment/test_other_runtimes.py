@@ -14,19 +14,17 @@ import pytest
 from caffe2onnx.conversion.plan import plan_conversion
 from caffe2onnx.options import Options
 from caffe2onnx.reference import forward
-from cases import CONFORMANCE, ROOT, ZOO, assert_matches, case_folders, needs_shared, recorded
+from cases import CONFORMANCE, OTHER_RUNTIMES, ROOT, ZOO, assert_matches, case_folders, needs_shared, recorded
 from running import convert_case
 
-# tools/test installs them here.
-RUNTIMES = Path(os.environ.get("CAFFE2ONNX_OTHER_RUNTIMES", Path(sys.prefix) / "other-runtimes"))
-pytestmark = pytest.mark.skipif(not RUNTIMES.is_dir(), reason="OpenCV 5 and OpenVINO are installed by tools/test")
+pytestmark = pytest.mark.skipif(not OTHER_RUNTIMES.is_dir(), reason="OpenCV 5 and OpenVINO are installed by tools/test")
 CASES = [case for parent in (CONFORMANCE / "core", CONFORMANCE / "forks", ZOO) for case in case_folders(parent)]
 
 
 @pytest.fixture(scope="module", params=["opencv", "openvino"])
 def runtime(request, tmp_path_factory):
     command = [sys.executable, Path(__file__).with_name("other_runtime.py"), request.param]
-    environment = {**os.environ, "PYTHONPATH": str(RUNTIMES)}
+    environment = {**os.environ, "PYTHONPATH": str(OTHER_RUNTIMES)}
     folder = tmp_path_factory.mktemp(request.param)
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment
