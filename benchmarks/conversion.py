@@ -1,4 +1,4 @@
-"""Times whole conversions beside a copy of the weights, and measures their peak memory. Needs GNU time and 6 GB of disk."""
+"""Times whole conversions beside a copy of the weights, with their peak memory. Needs GNU time and 6 GB of disk."""
 
 import argparse
 import os

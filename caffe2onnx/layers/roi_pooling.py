@@ -13,6 +13,7 @@ from caffe2onnx.layers.registry import converts
 from caffe2onnx.tensor import FLOAT
 
 # ONNX revised MaxRoiPool at this opset, and onnxruntime has no kernel for the revision.
+# OpenCV and TensorRT lack the operator altogether.
 _FIRST_OPSET_WITHOUT_MAX_ROI_POOL = 22
 
 
@@ -27,12 +28,12 @@ class _Bins(NamedTuple):
         return self.stop - self.start
 
 
-@converts("ROIPooling", origin="Fast R-CNN", limits="from opset 22 it is a Loop over the regions")
+@converts("ROIPooling", origin="Fast R-CNN", limits="a slower Loop with `--portable`, and from opset 22")
 def roi_pooling(g: Builder, layer: Layer, x: Value, rois: Value) -> Value:
     param = layer.roi_pooling_param
     require_positive(pooled_h=param.pooled_h, pooled_w=param.pooled_w, spatial_scale=param.spatial_scale)
     rois, grid = regions(g, layer, x, rois), [param.pooled_h, param.pooled_w]
-    if g.opset < _FIRST_OPSET_WITHOUT_MAX_ROI_POOL:
+    if g.opset < _FIRST_OPSET_WITHOUT_MAX_ROI_POOL and not g.portable:
         shape = [rois.shape[0], x.shape[1], *grid]
         return g.MaxRoiPool(x, rois, pooled_shape=grid, spatial_scale=param.spatial_scale, shape=shape)
     padded = _with_spare_region(g, rois)
@@ -124,21 +125,31 @@ def _mask(g: Builder, bins: _Bins, size: Size) -> Value:
 
 
 def _maxima(g: Builder, x: Value, image: Value, rows: _Bins, columns: _Bins) -> Value:
-    """[regions, channels, rows, columns], with 0 for an empty bin."""
-    pixels = g.reshape(g.transpose(x, 0, 2, 3, 1), [g.size(x, 0) * g.count(x, 2), g.size(x, 1)])
+    """[regions, channels, rows, columns], with 0 for an empty bin.
+
+    Each trip visits one more 2x2 block of every bin; a smaller bin repeats its last. No shape in the loop varies,
+    which OpenCV and TensorRT insist on.
+    """
     height, width = g.sizes(x)[2:]
-    first_rows = g.cast(image, INT64) * height
+    # Each place gets the maximum of 1x1, 1x2, 2x1 and 2x2 blocks that start there, for bins of one row or column too.
+    blocks = [g.MaxPool(x, kernel_shape=[h, w], pads=[0, 0, h - 1, w - 1]) for h in (1, 2) for w in (1, 2)]
+    table = g.reshape(g.transpose(g.Concat(*blocks, axis=2), 0, 2, 3, 1), [-1, g.size(x, 1)])
 
-    def positions(bins: _Bins, region: Value) -> Value:
-        """[bins, the longest bin's length]; a shorter bin repeats its last position."""
-        start, stop = (g.Unsqueeze(g.cast(g.Gather(edge, region, axis=0), INT64), [1]) for edge in bins)
-        longest = g.Max(g.reduce("Max", stop - start, [0], keepdims=False), 1)
-        return g.Max(g.Min(start + g.arange(longest), stop - 1), 0)
+    def stepping(bins: _Bins) -> tuple[Value, Value, Value, Value]:
+        """Whether a bin has room for two, its first and last block's start, and the blocks in the longest bin."""
+        start, length = g.cast(bins.start, INT64), g.cast(bins.length, INT64)
+        is_wide = g.cast(g.Greater(length, 1), INT64)
+        longest = g.reduce("Max", g.reshape(length, [-1]), [0])
+        return is_wide, start, g.Max(start + length - 1 - is_wide, 0), g.Max((longest + 1) // 2, 1)
 
-    def one_region(region: Value) -> list[Value]:
-        down = (positions(rows, region) + g.Gather(first_rows, region, axis=0)) * width
-        places = g.Unsqueeze(down, [1, 3]) + g.Unsqueeze(positions(columns, region), [0, 2])
-        return [g.reduce("Max", g.Gather(pixels, places, axis=0), [2, 3], keepdims=False)]
+    (is_tall, top, bottom, down), (is_wide, left, right, across) = stepping(rows), stepping(columns)
+    first_row, first_column = (g.cast(image, INT64) * 4 + is_tall * 2) * height, is_wide * height * width
 
-    (maxima,) = g.loop(g.size(image, 0), [], one_region)
+    def visit(trip: Value, best: Value) -> list[Value]:
+        row = g.Min(top + trip // across * 2, bottom) + first_row
+        column = g.Min(left + g.Mod(trip, across) * 2, right) + first_column
+        return [g.Max(best, g.Gather(table, g.Unsqueeze(row * width, [2]) + g.Unsqueeze(column, [1]), axis=0))]
+
+    lowest = g.full([*g.sizes(top), g.size(left, 1), g.size(x, 1)], float(np.finfo(FLOAT).min))
+    (maxima,) = g.loop(down * across, [lowest], visit)
     return g.Where(g.Greater(_areas(g, rows, columns), 0.0), g.transpose(maxima, 0, 3, 1, 2), 0.0)
