@@ -11,9 +11,8 @@ RTOL = 1e-4
 FP16_RTOL = 1e-2
 # An empty MAX window gives -FLT_MAX, which as a blob's largest value would excuse any error elsewhere.
 _LARGEST_REAL_VALUE = 1e38
-# By a row's width: a detection starts with its image and label, and a region of interest with its image.
-_WHOLE_COLUMNS = {7: 2, 5: 1}
-_SCORE_COLUMN = {7: 2, 1: 0}
+# A detection is its image, label, score and four corners, after which some forks add columns.
+_DETECTION = 7
 
 
 @dataclass(frozen=True)
@@ -129,16 +128,21 @@ def _frame(blob: Array) -> tuple[int, ...]:
 def _rows(blob: Array) -> Array:
     """Without the rows of -1 that stand for no detection."""
     rows = blob.reshape(-1, blob.shape[-1] if blob.ndim > 1 else 1)
-    return np.asarray(rows[~(rows[:, 1:] == -1).all(axis=1)] if rows.shape[1] == 7 else rows)
+    return np.asarray(rows[~(rows[:, 1:_DETECTION] == -1).all(axis=1)] if rows.shape[1] >= _DETECTION else rows)
+
+
+def _whole_columns(rows: Array) -> int:
+    """A detection starts with its image and label, and a region of interest with its image."""
+    return 2 if rows.shape[1] >= _DETECTION else int(rows.shape[1] == 5)
 
 
 def _row_scales(rows: Array) -> Array:
     """Each row has its own, so that one enormous box excuses nothing in the others."""
-    return np.asarray(np.maximum(_largest(rows[:, _WHOLE_COLUMNS.get(rows.shape[1], 0) :], axis=1), 1)[:, None])
+    return np.asarray(np.maximum(_largest(rows[:, _whole_columns(rows) : _DETECTION], axis=1), 1)[:, None])
 
 
 def _same_rows(got: Array, want: Array, tolerance: _Tolerance) -> Array:
-    whole = _WHOLE_COLUMNS.get(want.shape[1], 0)
+    whole = _whole_columns(want)
     is_close = tolerance.admits(got, want, _row_scales(want)).all(axis=1)
     return np.asarray(is_close & (got[..., :whole] == want[:, :whole]).all(axis=1))
 
@@ -164,7 +168,8 @@ def _is_borderline(rows: Array, alternatives: Sequence[Array], tolerance: _Toler
 
 
 def _may_swap(got: Array, want: Array, alternatives: Sequence[Array], tolerance: _Tolerance) -> bool:
-    if (column := _SCORE_COLUMN.get(want.shape[1])) is not None:
+    if want.shape[1] >= _DETECTION or want.shape[1] == 1:
+        column = _whole_columns(want)
         return bool(tolerance.admits(got[:, column], want[:, column], 1.0).all())
     # Regions carry no score, so only the alternatives can show that their order is open.
     first = alternatives[0] if alternatives else want

@@ -19,7 +19,7 @@ def is_proposal(layer: Layer) -> bool:
 
 def writes_rows(layer: Layer) -> bool:
     """Whether its tops are lists of boxes."""
-    return layer.type.endswith("DetectionOutput") or is_proposal(layer)
+    return "DetectionOutput" in layer.type or is_proposal(layer)
 
 
 def rounds_before_deciding(layer: Layer) -> bool:
@@ -31,9 +31,16 @@ def decides(layer: Layer) -> bool:
     return rounds_before_deciding(layer) or layer.type in _EXACT or (layer.type == "Pooling" and len(layer.tops) == 2)
 
 
+def holds_indices(layer: Layer, top: str) -> bool:
+    """An index that is off by one is wrong, however large it is."""
+    if layer.type == "ArgMax":
+        return not layer.argmax_param.out_max_val
+    return layer.type == "Pooling" and top in layer.tops[1:]
+
+
 def found_boxes(layer: Layer, tops: Sequence[Array]) -> bool | None:
     """None for a layer that does not detect."""
-    if layer.type.endswith("DetectionOutput") and tops[0].shape[-1:] == (7,):
+    if "DetectionOutput" in layer.type and tops[0].ndim == 4 and tops[0].shape[3] >= 7:
         return bool((tops[0][..., 1] >= 0).any())
     if layer.type in _HEADS and len(tops) == 2:
         return bool(tops[1].any())
@@ -41,13 +48,14 @@ def found_boxes(layer: Layer, tops: Sequence[Array]) -> bool | None:
 
 
 def nudged(bottoms: Sequence[Array], amount: float) -> list[list[Array]]:
-    """The bottoms as they are, then moved at random by up to this fraction, each time in both directions.
+    """The bottoms as they are, then moved at random by about this fraction, each time in both directions.
 
     Whole numbers stay as they are: they are indices, sizes, or exact results such as ReLU's 0.
     """
     random, variants = np.random.default_rng(0), [list(bottoms)]
+    reaches = [np.where(x == np.round(x), 0, np.abs(x) + min(np.abs(x).max(initial=0), 1)) for x in bottoms]
     for _ in range(_NUDGES):
-        moves = [(x != np.round(x)) * np.abs(x) * random.uniform(-amount, amount, x.shape) for x in bottoms]
+        moves = [reach * random.uniform(-amount, amount, reach.shape) for reach in reaches]
         for sign in (1, -1):
             variants.append([np.asarray(x + sign * move, FLOAT) for x, move in zip(bottoms, moves, strict=True)])
     return variants

@@ -15,15 +15,16 @@ from caffe2onnx.validation.onnx_file import OnnxFile
 
 # These change the form of a model, and not what it computes.
 _FORM = ("portable", "dynamic", "fp16", "opset", "optimize")
-_NUMBERS = (int, float, list)
-_JSON_TYPES: dict[str, tuple[type, ...]] = {
-    "level": (int,),
-    "mean": (str, *_NUMBERS),
-    "scale": _NUMBERS,
-    "yolo_cfg": (str,),
-    "yolo_format": (str,),
-    **dict.fromkeys(("input_shapes", "overrides", "blobs"), (dict,)),
-    **dict.fromkeys(("outputs", "stages", "dialects", "plugins"), (list,)),
+# Each option's type in JSON. A container holds its items' type; an option that is not listed is a switch.
+_TYPES: dict[str, Any] = {
+    "input_shapes": {str: [int]},
+    "overrides": {str: object},
+    "blobs": {str: str | list | int | float},
+    "level": int,
+    "mean": str | list | int | float,
+    "scale": list | int | float,
+    **dict.fromkeys(("yolo_cfg", "yolo_format"), str),
+    **{name: [str] for name in ("outputs", "stages", "dialects", "plugins")},
 }
 
 
@@ -35,7 +36,7 @@ def recorded_options(model: OnnxFile) -> dict[str, Any]:
         recorded = {name: value for name, value in stored if name not in _FORM and value != defaults.get(name)}
         if unknown := recorded.keys() - {field.name for field in fields(Options)}:
             raise Error(f"{model.path}: was converted with the unknown option {listed(unknown)}", "update caffe2onnx.")
-        if all(isinstance(value, _JSON_TYPES.get(name, bool)) for name, value in recorded.items()):
+        if all(_has_type(value, _TYPES.get(name, bool)) for name, value in recorded.items()):
             return recorded
     except (ValueError, AttributeError, RecursionError):
         pass
@@ -75,6 +76,14 @@ def options_for(model: OnnxFile, files: Sequence[Path], given: Mapping[str, Any]
         taken["blobs"] = {key: found(taken["blobs"][key], "--blob") for key in wanted}
     merged = {name: {**value, **given.get(name, {})} for name, value in taken.items() if isinstance(value, dict)}
     return {**taken, **given, **merged}, notes
+
+
+def _has_type(value: Any, expected: Any) -> bool:
+    if isinstance(expected, list):
+        return isinstance(value, list) and all(_has_type(item, expected[0]) for item in value)
+    if isinstance(expected, dict):
+        return isinstance(value, dict) and all(_has_type(item, expected[str]) for item in value.values())
+    return isinstance(value, expected)
 
 
 def _provenance(model: OnnxFile, prototxt: Path) -> list[Note]:

@@ -61,7 +61,8 @@ class Report:
             return f"first diverges from {self.reference} at {self.culprit.layer}: {self.culprit.comparison.summary}"
         passed = [check for check in self.checks if check.status == "passed"]
         blobs, outputs = len({check.blob for check in passed}), sum(check.is_output for check in passed)
-        return f"agrees with {self.reference} on {blobs} blob{'s' * (blobs != 1)}, with {outputs} final output{'s' * (outputs != 1)}"
+        counts = f"{blobs} blob{'s' * (blobs != 1)}, including {outputs} final output{'s' * (outputs != 1)}"
+        return f"agrees with {self.reference} on {counts}"
 
     def to_dict(self) -> dict[str, Any]:
         """What --json prints."""

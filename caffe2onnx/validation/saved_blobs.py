@@ -33,8 +33,7 @@ def check_saved(
                 if is_after_tie and not found.passed and top in by_reference:
                     found = by_reference[top].comparison or found
                     handed_over.append(top)
-                answerable = trial.answerable(top, is_hidden=lambda blob: "@" in blob and blob not in saved)
-                checks.append(Check(top, answerable, found, top in outputs))
+                checks.append(Check(top, trial.answerable(top, in_place_too=True), found, top in outputs))
                 tied.update([top] * bool(found.ties))
         tied.update(layer.tops * is_after_tie)
     if not checks:
@@ -45,7 +44,19 @@ def check_saved(
     if handed_over:
         text = f"Caffe decided a near tie otherwise, so the NumPy reference judged {listed(handed_over, 3)}"
         trial.notes.append(Note(text, is_warning=True))
-    return checks + [Check(name, trial.producer(name), None, True) for name in outputs if name not in saved]
+    unsaved = [check for check in layer_checks if check.blob not in saved]
+    unchecked = [Check(name, trial.producer(name), None, True) for name in outputs if name not in saved]
+    return _with_cause(trial.net, checks, unsaved) + unchecked
+
+
+def _with_cause(net: Net, checks: list[Check], unsaved: list[Check]) -> list[Check]:
+    """Where few blobs were saved, the NumPy reference may know the earlier layer that made the first one wrong."""
+    first = next((at for at, check in enumerate(checks) if check.status == "failed"), None)
+    if first is None:
+        return checks
+    upstream = {top for layer in net.needed_for([checks[first].blob]) for top in layer.tops}
+    causes = [check for check in unsaved if check.status == "failed" and check.blob in upstream]
+    return [*checks[:first], *causes[:1], *checks[first:]]
 
 
 def _variants(

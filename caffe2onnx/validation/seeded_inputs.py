@@ -101,12 +101,12 @@ def _special(net: Net, layer: Layer, at: int, shape: Shape, random: Generator) -
             scale = (layer.roi_pooling_param if layer.type == "ROIPooling" else layer.psroi_pooling_param).spatial_scale
             corners = _boxes(math.prod(shape) // 5, random) * np.tile(first[:1:-1], 2) / scale
             return np.resize(np.column_stack([random.integers(first[0], size=len(corners)), corners]), shape)
-        case "DetectionOutput", 2:
+        case "DetectionOutput" | "DetectionOutputExtended", 2:
             corners = _boxes(math.prod(shape[2:]) // 4, random)
             return np.resize([corners, np.broadcast_to([0.1, 0.1, 0.2, 0.2], corners.shape)], shape)
         case "DetectionOutput", 1 | 3:
             return random.random(shape)
-        case "YoloDetectionOutput" | "Yolov3DetectionOutput" | "Region", _:
+        case ("YoloDetectionOutput" | "Yolov3DetectionOutput", _) | ("Region", 0):
             # Wide enough for some scores to pass a threshold.
             return random.normal(0, 1.5, shape)
         case "YoloBox", 1:

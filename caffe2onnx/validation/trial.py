@@ -1,6 +1,8 @@
 """One model on one input, with the model's tensors under the names of the net's blobs."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 
 from caffe2onnx.caffe.net import Layer, Note
 from caffe2onnx.conversion.model import OPTIONS_KEY
@@ -9,7 +11,7 @@ from caffe2onnx.errors import Error, listed, located, quoted
 from caffe2onnx.reference.running import reference_for, run_layer
 from caffe2onnx.tensor import Array
 from caffe2onnx.validation.compare import Comparison, compare
-from caffe2onnx.validation.decisions import writes_rows
+from caffe2onnx.validation.decisions import holds_indices, writes_rows
 from caffe2onnx.validation.onnx_file import OnnxFile
 
 
@@ -48,20 +50,24 @@ class Trial:
     def compare(self, blob: str, got: Array, want: Array, variants: Iterable[Sequence[Array]] = ()) -> Comparison:
         """`variants` are bottoms that the blob's layer could as well have had. They are tried only on a failure."""
         layer = self.producer(blob)
-        rows = writes_rows(layer)
-        result = compare(got, want, rtol=self.rtol, atol=self.atol, detections=rows)
+        rtol, atol = (0, 0) if holds_indices(layer, blob) else (self.rtol, self.atol)
+        compared = partial(compare, got, want, rtol=rtol, atol=atol, detections=writes_rows(layer))
+        result = compared()
         if not result.passed and (others := [self.computed(layer, bottoms)[blob] for bottoms in variants]):
-            return compare(got, want, rtol=self.rtol, atol=self.atol, detections=rows, alternatives=others)
-        return result
+            result = compared(alternatives=others)
+        return result if rtol == self.rtol or result.passed else replace(result, rtol_needed=None)
 
     def producer(self, blob: str) -> Layer:
         return self._producers.get(blob) or Layer(blob, "Input", [], [blob])
 
-    def answerable(self, blob: str, is_hidden: Callable[[str], bool] = lambda blob: False) -> Layer:
-        """The layer to name if the blob is wrong, among those since the last blob that could be seen."""
+    def answerable(self, blob: str, in_place_too: bool = False) -> Layer:
+        """The layer to name if the blob is wrong, among those since the last blob that could be seen.
+
+        Caffe keeps only the last state of a blob, so against it the layers that worked in place count too.
+        """
         chain = [self.producer(blob)]
         while (before := next(iter(chain[0].bottoms), "")) in self._producers:
-            if before in self._tensors and not is_hidden(before):
+            if before in self._tensors and not (in_place_too and before.startswith(f"{blob}@")):
                 break
             chain.insert(0, self._producers[before])
         node = self._model.node_names.get(self._tensors[blob])
