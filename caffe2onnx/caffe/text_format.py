@@ -75,6 +75,8 @@ class _Parser:
                     f"line {opened_on}: the block that opens here is never closed",
                     f'a "{closer}" is missing, or the file is cut short.',
                 )
+            if self._text == "{" and entries and entries[-1].value == "$":
+                raise Error(f"line {self._line}: found a ${{...}} placeholder", "this file is a template; fill it in.")
             if not _FIELD_NAME.fullmatch(self._text):
                 raise self._expected("a field name")
             line, name = self._line, self._advance()

@@ -45,14 +45,15 @@ def detach_losses(net: Net, layers: list[Message]) -> None:
     """Gives some training layers their test-time form, and lets losses do without labels that nothing writes."""
     written = set(net.inputs)
     for layer in layers:
-        place = f"layer {quoted(layer.name)} ({quoted(layer.type)[1:-1]})"
         if layer.type == "SoftmaxWithLoss" and layer.bottom:
             # Its optional second top already holds the probabilities.
             top = layer.top[-1] if layer.top else f"{layer.name}/prob"
             layer.values.update(type="Softmax", bottom=layer.bottom[:1], top=[top])
+            place = f"layer {quoted(layer.name)} (SoftmaxWithLoss)"
             net.notes.append(Note(f"{place}: became Softmax, so {quoted(top)} holds probabilities"))
         elif layer.type == "Python" and layer.python_param.layer == "ProposalTargetLayer" and layer.top:
             layer.values.update(type="Split", bottom=layer.bottom[:1], top=layer.top[:1])
+            place = f"layer {quoted(layer.name)} (Python)"
             net.notes.append(Note(f"{place}: passes every proposal on, since it samples them only for training"))
         elif is_scoring(layer) or (layer.type == "Silence" and net.notes):
             layer.values["bottom"] = [bottom for bottom in layer.bottom if bottom in written]

@@ -131,3 +131,8 @@ def test_the_loss_reveals_whose_priors_they_are(tmp_path, count, sizes, dialects
 def test_priors_of_an_unknown_fork_are_refused(tmp_path):
     with pytest.raises(caffe2onnx.Error, match="48 priors need 96 scores"):
         net_of(tmp_path, detector(5, [32, 64, 128]))
+
+
+def test_a_shell_template_is_called_one(tmp_path):
+    with pytest.raises(caffe2onnx.Error, match=r"line 2: .* placeholder"):
+        net_of(tmp_path, data() + convolution("fc8", "${NUM_LABELS}"))
