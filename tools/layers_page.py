@@ -47,7 +47,7 @@ that add them. A file with no data layer for TEST lends the one for TRAIN.
 | Labels, `AnchorTargetLayer`, `BoxAnnotatorOHEM` | Removed |
 | `ProposalTargetLayer` | Passes every proposal on |
 
-The summary lists each of these changes.
+The summary lists each layer that changed.
 
 ## Dialects
 

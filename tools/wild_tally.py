@@ -83,7 +83,7 @@ def _kind_of(reason: str) -> str:
     """Without the file, line and layer, so that like reasons fall together."""
     if types := re.findall(r'^  "(.+?)" in ', reason, re.MULTILINE):
         return f"not supported: {', '.join(types)}"
-    return re.sub(r'^.*?\.prototxt: (line \d+: )?|layer ".*?" | on line \d+', "", reason)
+    return re.sub(r'^.*?\.prototxt: (line \d+: )?|(?<=layer) ".*?"| on line \d+', "", reason)
 
 
 def report(title: str, outcomes: list[tuple[Entry, Outcome]]) -> float:
@@ -104,7 +104,7 @@ def report(title: str, outcomes: list[tuple[Entry, Outcome]]) -> float:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--jobs", type=int, default=1, help="files at a time; the largest takes about 2 GB of memory")
+    parser.add_argument("--jobs", type=int, default=2, help="how many files to work on at a time")
     arguments = parser.parse_args()
     entries = read_index(arguments.folder)
     with ProcessPoolExecutor(arguments.jobs) as pool:

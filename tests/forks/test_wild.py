@@ -5,8 +5,23 @@ import pytest
 import caffe2onnx
 from cases import WILD, needs_shared
 from forks.checking import load_tool, plan_for
+from nets import inputs, layer, write_net
 
 TALLY = load_tool("wild_tally")
+
+
+@pytest.mark.parametrize(
+    ("layer_type", "caffe_shapes", "outcome"),
+    [
+        ("ReLU", {"out": [2, 3]}, ("", False)),
+        ("ReLU", {"out": [2, 4]}, ("out is [2, 3], and [2, 4] in Caffe", True)),
+        ("Unheard", {}, ("not supported: Unheard", False)),
+        ("Unheard", {"out": [2, 3]}, ("not supported: Unheard", True)),
+    ],
+)
+def test_the_tally_tells_a_fault_from_a_refusal(tmp_path, layer_type, caffe_shapes, outcome):
+    (prototxt,) = write_net(tmp_path, inputs(data=(2, 3)) + layer("out", layer_type))
+    assert TALLY["attempt"](TALLY["Entry"](prototxt, True, {}, caffe_shapes)) == TALLY["Outcome"](*outcome)
 
 
 @needs_shared
