@@ -110,8 +110,8 @@ def _region_param(section: _Section, overrides: Mapping[str, object]) -> Message
         coords=int(section.number("coords", 4)),
         softmax=not is_yolo and bool(section.number("softmax", 0)),
         logistic=is_yolo,
-        classfix=int(section.number("classfix", 0)),
-        new_coords=bool(section.number("new_coords", 0)),
+        classfix=0 if is_yolo else int(section.number("classfix", 0)),
+        new_coords=is_yolo and bool(section.number("new_coords", 0)),
         scale_x_y=section.number("scale_x_y", 1),
         thresh=section.number("thresh", 0.2 if is_yolo else 0.001),
         # It ignores a [region]'s own nms_threshold.

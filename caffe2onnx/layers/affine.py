@@ -69,7 +69,7 @@ def batch_norm(g: Builder, layer: Layer, x: Value) -> Value:
         return _apply(g, x, affine)
     if len(layer.blobs) > 3:
         raise Error(
-            "has a scale of its own and use_global_stats false, for which its forks' CPU and GPU code disagree",
+            "has a scale of its own and use_global_stats false, on which its forks disagree",
             "pass --set LAYER.use_global_stats=true to use the stored statistics.",
         )
     return _by_batch_statistics(g, layer, x, param.eps)
@@ -138,7 +138,11 @@ def _learnt_blobs(layer: Layer) -> int:
 
 
 def _uses_stored_statistics(layer: Layer) -> bool:
-    return bool(layer.batch_norm_param.get("use_global_stats", not layer.is_training))
+    param = layer.batch_norm_param
+    # At test time NVCaffe does, whatever use_global_stats says.
+    if param.scale_bias or param.has("scale_filler"):
+        return not layer.is_training
+    return bool(param.get("use_global_stats", not layer.is_training))
 
 
 def _batch_norm_affine(layer: Layer) -> ChannelAffine:

@@ -22,7 +22,8 @@ def bias(layer: Layer, x: Array, shift: Array | None = None) -> Array:
 @computes("BatchNorm")
 def batch_norm(layer: Layer, x: Array) -> Array:
     param = layer.batch_norm_param
-    if not param.get("use_global_stats", not layer.is_training):
+    is_nvcaffe = param.scale_bias or param.has("scale_filler")
+    if not (is_nvcaffe or param.get("use_global_stats", not layer.is_training)):
         return _by_batch(x, param.eps)
     blobs, eps = _per_channel(layer, x), param.eps
     if len(blobs) == 5 and blobs[4].size == 1 < blobs[2].size:
@@ -30,7 +31,7 @@ def batch_norm(layer: Layer, x: Array) -> Array:
         *learnt, mean, variance, _ = blobs
     else:
         mean, variance, count, *learnt = blobs
-        if learnt and (param.scale_bias or param.has("scale_filler") or (param.has("bias_filler") and count == 1)):
+        if learnt and (is_nvcaffe or (param.has("bias_filler") and count == 1)):
             # Later NVCaffe ignores the count.
             eps = max(eps, 1e-5)
         else:

@@ -66,6 +66,12 @@ def normalised(scale=SCALE, shift=SHIFT, eps=1e-5):
             "scale_bias: true", [MEAN, VARIANCE, [4], SCALE, SHIFT], normalised(), id="NVCaffe ignores the count"
         ),
         pytest.param("bias_filler { } eps: 1e-7", [MEAN, VARIANCE, [1], SCALE, SHIFT], normalised(), id="its floor"),
+        pytest.param(
+            "scale_bias: true use_global_stats: false",
+            [MEAN, VARIANCE, [1], SCALE, SHIFT],
+            normalised(),
+            id="and use_global_stats",
+        ),
         pytest.param("scale_filler { }", [SCALE, SHIFT, MEAN, VARIANCE, [4]], normalised(), id="NVCaffe 0.15"),
         pytest.param("", [MEAN * 4, VARIANCE * 4, [4], SCALE, SHIFT], normalised(), id="Intel"),
         pytest.param(
