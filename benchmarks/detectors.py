@@ -7,9 +7,9 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from timing import Row, best_times, print_table, ratio, shown
 
 import caffe2onnx
-from kernels import Row, best_times, print_table, ratio, shown
 
 # Imported last, once caffe2onnx has turned its telemetry off.
 import onnxruntime  # isort: skip

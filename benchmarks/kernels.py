@@ -2,8 +2,7 @@
 
 import os
 import sys
-import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -14,39 +13,15 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 import kernel_peers as peers
 import kernel_workloads as workloads
 from kernel_peers import Forms
+from timing import Row, best_times, print_table, ratio, shown
 
 from kernels.nodes import Node
 from kernels.sessions import feed_of, session_of
-
-ROUNDS = 10
-TURN_SECONDS = 0.03
-Row = list[str]
 
 
 def ours(node: Node) -> Forms:
     session, feed = session_of(node, arena=True), feed_of(node)
     return [lambda: session.run(None, feed)[0]]
-
-
-def best_times(contestants: list[Forms]) -> list[float]:
-    """Each one's fastest call in milliseconds, or infinity if it is absent. They take turns, to share any noise."""
-    best = [np.inf] * len(contestants)
-    for _ in range(ROUNDS):
-        for at, forms in enumerate(contestants):
-            for run in forms:
-                turn_ends = time.perf_counter() + TURN_SECONDS
-                while (start := time.perf_counter()) < turn_ends:
-                    run()
-                    best[at] = min(best[at], 1000 * (time.perf_counter() - start))
-    return best
-
-
-def shown(milliseconds: float) -> str:
-    return f"{milliseconds:.3g}" if np.isfinite(milliseconds) else "absent"
-
-
-def ratio(slower: float, faster: float) -> str:
-    return f"{slower / faster:.1f}x" if np.isfinite(slower) else "absent"
 
 
 def detections(output: np.ndarray) -> np.ndarray:
@@ -113,14 +88,6 @@ def growth_rows() -> Iterator[Row]:
         larger = [ours(workloads.detection(10 * priors, classes)), ours(workloads.detection(priors, classes, 10))]
         ten, *grown = best_times([singles, *larger])
         yield [f"{priors:,} x {classes}", *(ratio(taken, ten / 10) for taken in grown)]
-
-
-def print_table(rows: Iterable[Row]) -> None:
-    for at, row in enumerate(rows):
-        print(f"| {' | '.join(row)} |", flush=True)
-        if at == 0:
-            print("|---" * len(row) + "|")
-    print()
 
 
 if __name__ == "__main__":
