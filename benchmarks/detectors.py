@@ -22,7 +22,7 @@ DETECTORS = ("*-ssd", "ultraface-*", "yolo*", "mtcnn-*", "pcn-*")
 def opencv_net(folder: Path) -> cv2.dnn.Net:
     # OpenCV has the arithmetic of Upsample under another name.
     text = (folder / "deploy.prototxt").read_text().replace('"Upsample"', '"Resize"')
-    text = re.sub(r"upsample_param\s*{\s*scale:", 'resize_param { interpolation: "nearest" zoom_factor:', text)
+    text = re.sub(r"upsample_param\s*{\s*scale:", "resize_param { interpolation: nearest zoom_factor:", text)
     files = (text.encode(), (folder / "weights.caffemodel").read_bytes())
     return cv2.dnn.readNetFromCaffe(*(np.frombuffer(content, np.uint8) for content in files))
 
