@@ -1,6 +1,7 @@
 """The options that an existing model was converted with, as its metadata records them."""
 
 import json
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
@@ -59,7 +60,7 @@ def options_for(model: OnnxFile, files: Sequence[Path], given: Mapping[str, Any]
     def found(value: Any, flag: str) -> Any:
         if not isinstance(value, str):
             return value
-        if path := next(filter(Path.is_file, (folder / Path(value).name[:255] for folder in folders)), None):
+        if path := next(filter(os.path.isfile, (folder / Path(value).name for folder in folders)), None):
             return path
         if flag == "--mean" and (negative := model.addend(MEAN_LAYER)) is not None:
             notes.append(Note("took the mean from the model itself, so it is not checked; --mean would give it"))

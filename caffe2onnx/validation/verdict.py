@@ -19,6 +19,10 @@ from caffe2onnx.validation.trial import Trial
 
 # Rounding in one layer stays well under this share of the tolerance.
 _SUSPICIOUS = 0.03
+_DRIFT = (
+    "each layer is right on its own. Either rounding adds up, as it does on input outside the range that the net "
+    "was trained on (see --mean and --scale), or onnxruntime's optimizations change the result"
+)
 
 
 def judge(
@@ -59,7 +63,7 @@ def _source_of_drift(trial: Trial, output: Check, checks: list[Check]) -> Check:
     ]
     needed, worst = max(needs, key=lambda pair: pair[0], default=(0, output))
     if needed <= trial.rtol * _SUSPICIOUS or not (worst.comparison and output.comparison):
-        trial.notes.append(Note("each layer is right on its own: rounding adds up, or onnxruntime's optimizer errs"))
+        trial.notes.append(Note(_DRIFT))
         return output
     summary = f"{worst.comparison.summary}; in the output {quoted(output.blob)}, {output.comparison.summary}"
     return replace(worst, comparison=replace(output.comparison, summary=summary))

@@ -52,6 +52,15 @@ def test_names_a_convolution_that_is_within_the_tolerance_until_later_layers_mag
     assert report.first_mismatch == "conv"
 
 
+def test_rounding_that_only_adds_up_is_told_apart_from_a_wrong_layer(tmp_path):
+    text = inputs(data=(1, 1)) + layer("copy", "InnerProduct", params="inner_product_param { num_output: 1 }")
+    text += layer("centred", "Power", "copy", "power_param { shift: -1 }")
+    files = write_net(tmp_path, text, {"copy": [[[1]], [0]]})
+    report = caffe2onnx.validate(*files, onnx=saved(files, scaled("copy", 1 + 1e-6)), inputs={"data": [[1.001]]})
+    assert report.first_mismatch == "centred"
+    assert "each layer is right on its own" in notes(report)
+
+
 def test_a_first_layer_made_for_pixels_up_to_255_is_given_such_pixels(tmp_path):
     text = CLASSIFIER.partition('layer { name: "bn1"')[0]
     files = write_net(tmp_path, text, {"conv1": [normal(4, 3, 3, 3) / 20_000, normal(4)]})
