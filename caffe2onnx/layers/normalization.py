@@ -33,10 +33,15 @@ def local_response_normalization(g: Builder, layer: Layer, x: Value) -> Value:
 def mean_variance_normalization(g: Builder, layer: Layer, x: Value) -> Value:
     param = layer.mvn_param
     axes = range(1 if param.across_channels else 2, x.rank)
-    centred = x - g.reduce("Mean", x, axes)
-    if not param.normalize_variance:
-        return centred
-    return centred / (g.Sqrt(g.reduce("Mean", centred * centred, axes)) + float(param.eps))
+    top = x - g.reduce("Mean", x, axes)
+    if param.normalize_variance:
+        top = top / (g.Sqrt(g.reduce("Mean", top * top, axes)) + float(param.eps))
+    return _with_four_axes(g, top)
+
+
+def _with_four_axes(g: Builder, top: Value) -> Value:
+    """Layers from the time when every blob had four axes still write four."""
+    return g.reshape(top, [*g.sizes(top), *[1] * (4 - top.rank)])
 
 
 @converts("Normalize", origin="SSD, happynear", checked_against=f"{RECORDED}; happynear's against {LITERAL}")
@@ -63,6 +68,4 @@ def _without_weights(g: Builder, layer: Layer, x: Value) -> list[Value]:
         raise Error(f'normalize_type is {quoted(kind)}; expected "L1" or "L2"')
     norm = g.reduce("Sum", x * x if kind == "L2" else g.Abs(x), channels) + 1e-6
     norm = g.Sqrt(norm) if kind == "L2" else norm
-    # It always writes four axes.
-    tops = [g.reshape(top, [*g.sizes(top), *[1] * (4 - top.rank)]) for top in (x / norm, norm)]
-    return tops[: len(layer.tops)]
+    return [_with_four_axes(g, top) for top in (x / norm, norm)][: len(layer.tops)]

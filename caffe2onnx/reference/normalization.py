@@ -25,6 +25,7 @@ def local_response_normalization(layer: Layer, x: Array) -> Array:
 @computes("MVN")
 def mean_variance_normalization(layer: Layer, x: Array) -> Array:
     param = layer.mvn_param
+    x = x.reshape(*x.shape, *[1] * (4 - x.ndim))
     rows = x.astype(np.float64).reshape(*x.shape[: 1 if param.across_channels else 2], -1)
     deviation = rows.std(axis=-1, keepdims=True) + param.eps if param.normalize_variance else 1
     return np.reshape((rows - rows.mean(axis=-1, keepdims=True)) / deviation, x.shape)

@@ -74,3 +74,11 @@ def test_prelu_with_slopes_on_both_sides_of_one(tmp_path, slopes):
     x = normal(2, 3, 4, 5)
     got = tops(tmp_path, layer("p", "PReLU"), {"data": x}, {"p": [slopes]})["p"]
     np.testing.assert_array_equal(got, np.where(x > 0, x, x * np.float32(slopes)[:, None, None]))
+
+
+@pytest.mark.parametrize("shape", [(2, 5), (2, 3, 5)])
+def test_mvn_writes_four_axes(tmp_path, shape):
+    x = normal(*shape)
+    got = tops(tmp_path, layer("m", "MVN", params="mvn_param { across_channels: true }"), {"data": x})["m"]
+    want = np.stack([(image - image.mean()) / image.std() for image in x])
+    assert_matches(got, want.reshape((*shape, 1, 1)[:4]))
