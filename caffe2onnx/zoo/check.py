@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from caffe2onnx.errors import Error
@@ -30,15 +31,17 @@ def check_model(entry: Entry, store: Store, plugins: Sequence[Path] = ()) -> Out
 
 def _reports(entry: Entry, folder: Path, plugins: Sequence[Path]) -> Iterator[Report]:
     """Against the NumPy reference, and then against the recording."""
-    files, recording = (folder / entry.prototxt.name, folder / entry.weights.name), folder / RECORDING
-    keywords = {**in_folder(entry.options, folder), **entry.tolerance, "plugins": plugins}
+    recording, keywords = folder / RECORDING, {**in_folder(entry.options, folder), **entry.tolerance}
+    validated = partial(
+        validate, folder / entry.prototxt.name, folder / entry.weights.name, plugins=plugins, **keywords
+    )
     if not recording.exists():
-        yield validate(*files, **keywords, **in_folder(entry.preprocessing, folder))
+        yield validated(**in_folder(entry.preprocessing, folder))
         return
     # A recorded input has been preprocessed already.
-    yield validate(*files, inputs=recording, **keywords)
+    yield validated(inputs=recording)
     if not all(key.startswith("in/") for key in read_arrays(recording)):
-        yield validate(*files, against=recording, **keywords)
+        yield validated(against=recording)
 
 
 def _outcome(name: str, reports: Iterator[Report]) -> Outcome:
