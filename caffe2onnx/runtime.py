@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 PROVIDERS = ("auto", "cpu", "cuda")
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+_FATAL_ONLY = 4
 # onnxruntime refuses options on which the library was registered twice.
 _registered: WeakSet[onnxruntime.SessionOptions] = WeakSet()
 
@@ -56,6 +57,13 @@ def session(
             "onnxruntime could not start its CUDA provider", "install the CUDA and cuDNN libraries that it needs."
         )
     return result
+
+
+def quiet_options() -> onnxruntime.SessionOptions:
+    """Whatever onnxruntime would log about a failure is also in its exception."""
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = _FATAL_ONLY
+    return options
 
 
 @contextmanager

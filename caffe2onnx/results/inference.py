@@ -14,10 +14,8 @@ from caffe2onnx.results.detections import read_detections
 from caffe2onnx.results.feed import Feed, feed_for, recorded_options
 from caffe2onnx.results.findings import Findings, read_findings
 from caffe2onnx.results.labels import Labels, doubt_about
-from caffe2onnx.runtime import runtime_errors, session
+from caffe2onnx.runtime import quiet_options, runtime_errors, session
 from caffe2onnx.tensor import Array
-
-_FATAL_ONLY = 4
 
 
 @dataclass(frozen=True)
@@ -81,10 +79,7 @@ def infer(
 ) -> Inference:
     if model.suffix.lower() in (".prototxt", ".caffemodel"):
         raise Error(f"{model}: expected an ONNX model", "make one with caffe2onnx convert PROTOTXT CAFFEMODEL.")
-    # Whatever onnxruntime would log about a failure is also in its exception.
-    settings = onnxruntime.SessionOptions()
-    settings.log_severity_level = _FATAL_ONLY
-    loaded = session(model, settings, provider=provider)
+    loaded = session(model, quiet_options(), provider=provider)
     with located(model):
         feed, recorded = feed_for(loaded, picture, preprocessing), recorded_options(loaded)
         outputs = _outputs(loaded, feed)

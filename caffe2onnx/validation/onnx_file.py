@@ -12,10 +12,8 @@ from onnx import TensorProto, helper, numpy_helper
 
 from caffe2onnx.errors import Error, file_errors
 from caffe2onnx.names import Names
-from caffe2onnx.runtime import runtime_errors, session
+from caffe2onnx.runtime import quiet_options, runtime_errors, session
 from caffe2onnx.tensor import FLOAT, Array
-
-_ONLY_FATAL_MESSAGES = 4
 
 
 class Declared(NamedTuple):
@@ -50,8 +48,7 @@ class OnnxFile:
 
     def run(self, feed: Mapping[str, Array], exposed: Collection[str] = (), literal: bool = False) -> dict[str, Array]:
         """The outputs and the `exposed` tensors, in float32. In a `literal` run, nodes read just what is exposed."""
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = _ONLY_FATAL_MESSAGES
+        options = quiet_options()
         if literal:
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         fetched = {name: name for name in (*self.outputs, *exposed)}
