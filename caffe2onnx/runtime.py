@@ -39,11 +39,9 @@ def session(
     """
     options = sess_options or onnxruntime.SessionOptions()
     if isinstance(model, str | os.PathLike):
-        with file_errors(model):
-            Path(model).open("rb").close()
-        source, name = os.fspath(model), os.fspath(model)
+        source, name = _file_source(Path(model), options), os.fspath(model)
     else:
-        source, name = model if isinstance(model, bytes) else model.SerializeToString(), "the model"  # type: ignore[assignment]
+        source, name = model if isinstance(model, bytes) else model.SerializeToString(), "the model"
     if "providers" not in keywords:
         keywords["providers"] = _providers(provider)
     with runtime_errors(f"{name}: onnxruntime cannot load it"):
@@ -64,6 +62,12 @@ def quiet_options() -> onnxruntime.SessionOptions:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = _FATAL_ONLY
     return options
+
+
+def find_data_beside(path: Path, options: onnxruntime.SessionOptions) -> None:
+    """A model that is given as bytes does not know where its external weights are."""
+    folder = os.fsencode(path.absolute().parent)
+    options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
 
 
 @contextmanager
@@ -87,6 +91,16 @@ def has_gpu() -> bool:
         return False
     count = ctypes.c_int()
     return bool(driver.cuInit(0) == 0 and driver.cuDeviceGetCount(ctypes.byref(count)) == 0 and count.value)
+
+
+def _file_source(path: Path, options: onnxruntime.SessionOptions) -> str | bytes:
+    """onnxruntime takes only a path that is UTF-8, which a name in GBK, say, is not."""
+    with file_errors(path), path.open("rb") as file:
+        try:
+            return os.fsencode(path).decode()
+        except UnicodeDecodeError:
+            find_data_beside(path, options)
+            return file.read()
 
 
 def _providers(provider: str) -> list[Any]:

@@ -12,7 +12,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from caffe2onnx.errors import Error, file_errors
 from caffe2onnx.names import Names
-from caffe2onnx.runtime import quiet_options, runtime_errors, session
+from caffe2onnx.runtime import find_data_beside, quiet_options, runtime_errors, session
 from caffe2onnx.tensor import FLOAT, Array
 
 
@@ -54,8 +54,7 @@ class OnnxFile:
         fetched = {name: name for name in (*self.outputs, *exposed)}
         source: Path | bytes = self.path
         if exposed:
-            folder = str(self.path.absolute().parent)
-            options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
+            find_data_beside(self.path, options)
             source = self._exposing(fetched, self._halves if literal else ())
         typed = {
             name: np.asarray(feed[name], helper.tensor_dtype_to_np_dtype(declared.element_type), order="C")

@@ -1,6 +1,7 @@
 """--onnx: the options come from the model, and a model from elsewhere is still validated."""
 
 import json
+import sys
 
 import numpy as np
 import onnx
@@ -137,10 +138,12 @@ def test_a_model_of_another_prototxt(tmp_path):
         caffe2onnx.validate(*files, onnx=model)
 
 
-def test_external_data(tmp_path):
+@pytest.mark.parametrize("folder", ["elsewhere", "模型", *["\udcd0\udccd"] * (sys.platform == "linux")], ids=ascii)
+def test_external_data_in_a_folder_of_any_name(folder, tmp_path):
     files, model = classifier(tmp_path), tmp_path / "elsewhere" / "large.onnx"
     model.parent.mkdir()
     onnx.save(onnx.load(saved(files, scaled("conv2"))), model, save_as_external_data=True, size_threshold=200)
+    model = model.parent.rename(tmp_path / folder) / model.name
     assert caffe2onnx.validate(*files, onnx=model).first_mismatch == "conv2"
 
 
