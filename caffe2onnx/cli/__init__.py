@@ -32,6 +32,12 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except Error as error:
             show_error(error)
+        except BrokenPipeError:
+            # click ends quietly when the reader has gone.
+            raise
+        except OSError as error:
+            # Files report their own failures, so this is most likely the standard output on a full disk.
+            show_error(Error(f"{error.filename or 'cannot write the output'}: {error.strerror or error}"))
         except MemoryError:
             show_error(Error("out of memory", "try a smaller --input-shape."))
         raise click.exceptions.Exit(1)

@@ -15,7 +15,7 @@ _WIDEST_COLUMN = 48
 
 def say(text: str, label: str = "", colour: str | None = None, err: bool = False) -> None:
     """Lines after the first are indented under the label."""
-    encoding = (sys.stderr if err else sys.stdout).encoding or "utf-8"
+    encoding = getattr(sys.stderr if err else sys.stdout, "encoding", None) or "utf-8"
     body = f"\n{' ' * len(label)}".join(map(printable, text.split("\n")))
     click.echo(
         click.style(label, colour, bold=True) + body.encode(encoding, "backslashreplace").decode(encoding), err=err

@@ -210,3 +210,12 @@ def test_an_interruption(tmp_path, number):
         time.sleep(0.005)
     process.send_signal(number)
     assert_nothing_is_lost(tmp_path, process)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+@pytest.mark.parametrize(("redirection", "message"), [(">/dev/full", "No space left"), (">&-", "")])
+def test_a_standard_output_that_takes_nothing(tmp_path, redirection, message):
+    command = [sys.executable, "-m", "caffe2onnx", "inspect", *write_net(tmp_path, NET)]
+    result = subprocess.run(["sh", "-c", f'"$@" {redirection}', "sh", *command], capture_output=True, text=True)
+    assert message in result.stderr and "Traceback" not in result.stderr
+    assert result.returncode == bool(message)
