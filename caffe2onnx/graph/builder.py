@@ -13,6 +13,8 @@ from caffe2onnx.tensor import FLOAT, Tensor
 
 END = 2**31 - 1
 """As the end of a slice: to the last element."""
+UNFUSED_ZERO = -0.0
+"""To pad with. onnxruntime 1.26 merges a Pad of +0 into the pooling after it, even where the two differ."""
 
 
 class Builder(NodeBuilder):

@@ -11,7 +11,7 @@ import numpy as np
 from caffe2onnx.caffe.net import Layer
 from caffe2onnx.caffe.windows import Window, pooling_window
 from caffe2onnx.errors import Error, ShapeError
-from caffe2onnx.graph.builder import Builder
+from caffe2onnx.graph.builder import UNFUSED_ZERO, Builder
 from caffe2onnx.graph.model import Dim, Value
 from caffe2onnx.layers.checks import fixed_sizes, pinned, require_axes, shown
 from caffe2onnx.layers.registry import LITERAL, RECORDED, converts
@@ -112,7 +112,8 @@ def _pool(g: Builder, x: Value, method: str, at: _Placement) -> Value:
     if any(at.window.pad):
         raise Error("STOCHASTIC pooling takes no padding")
     # At test time it weighs each value by itself.
-    x = g.pad(g.cast(x), [0, 0], [after + beyond for after, beyond in zip(at.after, at.beyond, strict=True)])
+    ends = [after + beyond for after, beyond in zip(at.after, at.beyond, strict=True)]
+    x = g.pad(g.cast(x), [0, 0], ends, UNFUSED_ZERO)
     total = g.AveragePool(x, **at.attributes)
     return g.Where(g.Greater(total, 0.0), g.AveragePool(x * x, **at.attributes) / total, 0.0)
 
@@ -125,7 +126,7 @@ def _average(g: Builder, x: Value, at: _Placement, counts_padding: bool) -> Valu
             raise pinned("its bottom, since at some sizes its last window averages nothing,")
         if beyond == kernel:
             raise Error("its last window averages nothing, where Caffe gives NaN", "pass --set LAYER.round_mode=FLOOR")
-    x = g.pad(x, [0] * len(pad), at.beyond)
+    x = g.pad(x, [0] * len(pad), at.beyond, UNFUSED_ZERO)
     overhang = [max(after - before, 0) for before, after in zip(pad, at.after, strict=True)]
     if not any(pad) or not counts_padding:
         return g.AveragePool(x, pads=[*pad, *at.after], count_include_pad=0, **at.attributes)

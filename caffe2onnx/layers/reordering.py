@@ -2,7 +2,7 @@
 
 from caffe2onnx.caffe.net import Layer
 from caffe2onnx.errors import Error, ShapeError
-from caffe2onnx.graph.builder import Builder
+from caffe2onnx.graph.builder import UNFUSED_ZERO, Builder
 from caffe2onnx.graph.model import Value
 from caffe2onnx.layers.checks import axis_of, can_match, require_axes, shown
 from caffe2onnx.layers.registry import LITERAL, converts
@@ -35,7 +35,7 @@ def padding(g: Builder, layer: Layer, x: Value) -> Value:
     if before * after < 0:
         raise Error(f"pad_beg is {before} and pad_end {after}; expected both to pad, or both to crop")
     if before + after >= 0:
-        return g.pad(x, [before] * 2, [after] * 2)
+        return g.pad(x, [before] * 2, [after] * 2, UNFUSED_ZERO)
     return g.window(x, {axis: (-before, g.size(x, axis) + (before + after)) for axis in (2, 3)})
 
 

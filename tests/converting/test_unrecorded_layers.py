@@ -82,3 +82,16 @@ def test_mvn_writes_four_axes(tmp_path, shape):
     got = tops(tmp_path, layer("m", "MVN", params="mvn_param { across_channels: true }"), {"data": x})["m"]
     want = np.stack([(image - image.mean()) / image.std() for image in x])
     assert_matches(got, want.reshape((*shape, 1, 1)[:4]))
+
+
+def test_zeros_of_a_padding_layer_take_part_in_the_maximum(tmp_path):
+    text = layer("framed", "Padding", params="padding_param { pad_beg: 1 pad_end: 1 }")
+    text += layer("p", "Pooling", "framed", "pooling_param { kernel_size: 2 }")
+    got = tops(tmp_path, text, {"data": np.full((1, 1, 2, 2), -1, np.float32)})["p"]
+    assert got[0, 0].tolist() == [[0, 0, 0], [0, -1, 0], [0, 0, 0]]
+
+
+def test_an_average_whose_last_window_starts_past_the_end_is_zero(tmp_path):
+    text = layer("p", "Pooling", params="pooling_param { pool: AVE kernel_size: 1 stride: 4 }")
+    got = tops(tmp_path, text, {"data": np.ones((1, 1, 1, 6), np.float32)})["p"]
+    assert got.ravel().tolist() == [1, 1, 0]
