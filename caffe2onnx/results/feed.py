@@ -1,6 +1,5 @@
 """A model's inputs for one picture, with whatever preprocessing the model does not do itself."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +8,6 @@ import numpy as np
 from onnxruntime import InferenceSession, NodeArg
 from PIL import Image
 
-from caffe2onnx.conversion.model import OPTIONS_KEY
 from caffe2onnx.errors import Error, located, quoted
 from caffe2onnx.pictures import picture_input, step_text
 from caffe2onnx.tensor import FLOAT, Array
@@ -33,18 +31,11 @@ class Feed:
         return "swap_rb" in self.by_run or "swap_rb" in self.by_model
 
 
-def recorded_options(session: InferenceSession) -> dict[str, Any]:
-    """What the model was converted with. A model from elsewhere records nothing."""
-    try:
-        return dict(json.loads(session.get_modelmeta().custom_metadata_map.get(OPTIONS_KEY, "{}")))
-    except (ValueError, TypeError):
-        raise Error(f"its metadata {OPTIONS_KEY} is damaged", "convert the model again.") from None
-
-
-def feed_for(session: InferenceSession, picture: Image.Image, asked: Mapping[str, Any]) -> Feed:
-    """`asked` holds the keywords of `picture_input` that the user gave."""
-    recorded = recorded_options(session)
-    by_model = {step: recorded[step] for step in STEPS if recorded.get(step) not in (None, False)}
+def feed_for(
+    session: InferenceSession, picture: Image.Image, asked: Mapping[str, Any], recorded: Mapping[str, Any]
+) -> Feed:
+    """`asked` holds the keywords of `picture_input` that the user gave, and `recorded` the model's options."""
+    by_model = {step: recorded[step] for step in STEPS if step in recorded}
     by_run = _remaining(asked, by_model)
     if not (items := session.get_inputs()):
         raise Error("has no input to take a picture")

@@ -10,8 +10,9 @@ import onnxruntime
 from PIL import Image
 
 from caffe2onnx.errors import Error, located, quoted
+from caffe2onnx.metadata import recorded_options
 from caffe2onnx.results.detections import read_detections
-from caffe2onnx.results.feed import Feed, feed_for, recorded_options
+from caffe2onnx.results.feed import Feed, feed_for
 from caffe2onnx.results.findings import Findings, read_findings
 from caffe2onnx.results.labels import Labels, doubt_about
 from caffe2onnx.runtime import quiet_options, runtime_errors, session
@@ -81,9 +82,10 @@ def infer(
         raise Error(f"{model}: expected an ONNX model", "make one with caffe2onnx convert PROTOTXT CAFFEMODEL.")
     loaded = session(model, quiet_options(), provider=provider)
     with located(model):
-        feed, recorded = feed_for(loaded, picture, preprocessing), recorded_options(loaded)
+        recorded = recorded_options(loaded.get_modelmeta().custom_metadata_map)
+        feed = feed_for(loaded, picture, preprocessing, recorded)
         outputs = _outputs(loaded, feed)
-    yolo_format = recorded.get("yolo_format") if recorded.get("yolo_cfg") else None
+    yolo_format = recorded.get("yolo_format", "rows") if "yolo_cfg" in recorded else None
     if detections := read_detections(outputs, picture.size, threshold, yolo_format):
         detections = replace(detections, found=detections.found[:most_detections])
     return Inference(feed, outputs, read_findings(outputs, feed, detections, len(labels)), labels)

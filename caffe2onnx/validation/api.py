@@ -20,7 +20,7 @@ from caffe2onnx.tensor import FLOAT, Array
 from caffe2onnx.validation.array_files import Arrays, blobs_in, inputs_in, read_arrays
 from caffe2onnx.validation.onnx_file import OnnxFile
 from caffe2onnx.validation.pycaffe import pycaffe_blobs
-from caffe2onnx.validation.recorded_options import options_for, recorded_options
+from caffe2onnx.validation.recorded_options import options_for
 from caffe2onnx.validation.report import Report
 from caffe2onnx.validation.seeded_inputs import seeded_inputs
 from caffe2onnx.validation.verdict import judge
@@ -54,7 +54,7 @@ def validate(
     given, preparation = {name: value for name, value in options.items() if value is not None}, {}
     model, notes = None if onnx is None else OnnxFile(Path(onnx)), list[Note]()
     if model:
-        if picture and recorded_options(model).keys().isdisjoint(_PREPROCESSING):
+        if picture and model.options.keys().isdisjoint(_PREPROCESSING):
             # The model takes a prepared picture, so these options can only be meant to prepare it.
             preparation = {name: given.pop(name) for name in _PREPROCESSING if name in given}
         given, notes = options_for(model, [Path(file) for file in (prototxt, caffemodel) if file], given)

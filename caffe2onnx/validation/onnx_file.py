@@ -10,7 +10,8 @@ import onnxruntime
 from google.protobuf.message import DecodeError
 from onnx import TensorProto, helper, numpy_helper
 
-from caffe2onnx.errors import Error, file_errors
+from caffe2onnx.errors import Error, file_errors, located
+from caffe2onnx.metadata import recorded_options
 from caffe2onnx.names import Names
 from caffe2onnx.runtime import find_data_beside, quiet_options, runtime_errors, session
 from caffe2onnx.tensor import FLOAT, Array
@@ -29,6 +30,8 @@ class OnnxFile:
         model = self._load()
         graph = model.graph
         self.metadata = {entry.key: entry.value for entry in model.metadata_props}
+        with located(path):
+            self.options = recorded_options(self.metadata)
         self.constants = {tensor.name: tuple(tensor.dims) for tensor in graph.initializer}
         self.inputs = {info.name: _declared(info) for info in graph.input if info.name not in self.constants}
         self.outputs = [info.name for info in graph.output]

@@ -1,9 +1,8 @@
-"""The options that an existing model was converted with, as its metadata records them."""
+"""The options for converting an existing model again: those that it records, with their files found."""
 
 import json
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -11,42 +10,12 @@ from caffe2onnx.caffe.net import Note
 from caffe2onnx.conversion.model import CHECKSUM_KEY, OPTIONS_KEY, checksum_of
 from caffe2onnx.conversion.preprocessing import MEAN_LAYER
 from caffe2onnx.errors import Error, listed, quoted
-from caffe2onnx.options import Options
 from caffe2onnx.validation.onnx_file import OnnxFile
-
-# These change the form of a model, and not what it computes.
-_FORM = ("portable", "dynamic", "fp16", "opset", "optimize")
-# Each option's type in JSON. A container holds its items' type; an option that is not listed is a switch.
-_TYPES: dict[str, Any] = {
-    "input_shapes": {str: [int]},
-    "overrides": {str: object},
-    "blobs": {str: str | list | int | float},
-    "level": int,
-    "mean": str | list | int | float,
-    "scale": list | int | float,
-    **dict.fromkeys(("yolo_cfg", "yolo_format"), str),
-    **{name: [str] for name in ("outputs", "stages", "dialects", "plugins")},
-}
-
-
-def recorded_options(model: OnnxFile) -> dict[str, Any]:
-    """Those that are not the default, and that bear on the result."""
-    defaults = json.loads(Options().to_json())
-    try:
-        stored = json.loads(model.metadata.get(OPTIONS_KEY, "{}")).items()
-        recorded = {name: value for name, value in stored if name not in _FORM and value != defaults.get(name)}
-        if unknown := recorded.keys() - {field.name for field in fields(Options)}:
-            raise Error(f"{model.path}: was converted with the unknown option {listed(unknown)}", "update caffe2onnx.")
-        if all(_has_type(value, _TYPES.get(name, bool)) for name, value in recorded.items()):
-            return recorded
-    except (ValueError, AttributeError, RecursionError):
-        pass
-    raise Error(f"{model.path}: its metadata {OPTIONS_KEY} is damaged", "convert the model again.")
 
 
 def options_for(model: OnnxFile, files: Sequence[Path], given: Mapping[str, Any]) -> tuple[dict[str, Any], list[Note]]:
     """`given` outranks the record. `files` are the Caffe model's; what the record names is looked for beside them."""
-    recorded, notes = recorded_options(model), _provenance(model, files[0])
+    recorded, notes = model.options, _provenance(model, files[0])
     taken = {name: value for name, value in recorded.items() if name not in given or isinstance(value, dict)}
     if taken:
         notes.append(Note(f"took these options from the model: {json.dumps(taken, ensure_ascii=False)}"))
@@ -77,14 +46,6 @@ def options_for(model: OnnxFile, files: Sequence[Path], given: Mapping[str, Any]
         taken["blobs"] = {key: found(taken["blobs"][key], "--blob") for key in wanted}
     merged = {name: {**value, **given.get(name, {})} for name, value in taken.items() if isinstance(value, dict)}
     return {**taken, **given, **merged}, notes
-
-
-def _has_type(value: Any, expected: Any) -> bool:
-    if isinstance(expected, list):
-        return isinstance(value, list) and all(_has_type(item, expected[0]) for item in value)
-    if isinstance(expected, dict):
-        return isinstance(value, dict) and all(_has_type(item, expected[str]) for item in value.values())
-    return isinstance(value, expected)
 
 
 def _provenance(model: OnnxFile, prototxt: Path) -> list[Note]:

@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import onnx
 import pytest
 from PIL import Image
 
@@ -166,3 +167,10 @@ def test_names_swapped_arguments(model, picture):
 
 def test_points_from_caffes_files_to_convert(picture, tmp_path):
     assert "caffe2onnx convert" in cli("run", *write_net(tmp_path, COPY), picture).stderr
+
+
+def test_damaged_metadata_is_named(model, picture):
+    edited = onnx.load(path := model(COPY))
+    onnx.helper.set_model_props(edited, {"caffe2onnx.options": '{"mean": {"a": 1}}'})
+    onnx.save(edited, path)
+    assert "model.onnx: its metadata caffe2onnx.options is damaged" in cli("run", path, picture).stderr

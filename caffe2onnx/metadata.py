@@ -1,0 +1,46 @@
+"""The options that an existing model was converted with, as its metadata records them."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from caffe2onnx.conversion.model import OPTIONS_KEY
+from caffe2onnx.errors import Error, listed
+from caffe2onnx.options import Options
+
+# These change the form of a model, and not what it computes.
+_FORM = ("portable", "dynamic", "fp16", "opset", "optimize")
+# Each option's type in JSON. A container holds its items' type; an option that is not listed is a switch.
+_TYPES: dict[str, Any] = {
+    "input_shapes": {str: [int]},
+    "overrides": {str: object},
+    "blobs": {str: str | list | int | float},
+    "level": int,
+    "mean": str | list | int | float,
+    "scale": list | int | float,
+    **dict.fromkeys(("yolo_cfg", "yolo_format"), str),
+    **{name: [str] for name in ("outputs", "stages", "dialects", "plugins")},
+}
+
+
+def recorded_options(metadata: Mapping[str, str]) -> dict[str, Any]:
+    """Those that are not the default, and that bear on the result. A model from elsewhere records none."""
+    defaults = json.loads(Options().to_json())
+    try:
+        stored = json.loads(metadata.get(OPTIONS_KEY, "{}")).items()
+        recorded = {name: value for name, value in stored if name not in _FORM and value != defaults.get(name)}
+        if unknown := recorded.keys() - defaults.keys():
+            raise Error(f"was converted with the unknown option {listed(unknown)}", "update caffe2onnx.")
+        if all(_has_type(value, _TYPES.get(name, bool)) for name, value in recorded.items()):
+            return recorded
+    except (ValueError, AttributeError, RecursionError):
+        pass
+    raise Error(f"its metadata {OPTIONS_KEY} is damaged", "convert the model again.")
+
+
+def _has_type(value: Any, expected: Any) -> bool:
+    if isinstance(expected, list):
+        return isinstance(value, list) and all(_has_type(item, expected[0]) for item in value)
+    if isinstance(expected, dict):
+        return isinstance(value, dict) and all(_has_type(item, expected[str]) for item in value.values())
+    return isinstance(value, expected)
