@@ -22,7 +22,7 @@ from caffe2onnx.validation.onnx_file import OnnxFile
 from caffe2onnx.validation.pycaffe import pycaffe_blobs
 from caffe2onnx.validation.recorded_options import options_for
 from caffe2onnx.validation.report import Report
-from caffe2onnx.validation.seeded_inputs import seeded_inputs
+from caffe2onnx.validation.seeded_inputs import seeded_inputs, seeded_picture
 from caffe2onnx.validation.verdict import judge
 
 _PREPROCESSING = ("mean", "mean_per_channel", "scale", "swap_rb")
@@ -54,7 +54,9 @@ def validate(
     given, preparation = {name: value for name, value in options.items() if value is not None}, {}
     model, notes = None if onnx is None else OnnxFile(Path(onnx)), list[Note]()
     if model:
-        if picture and model.options.keys().isdisjoint(_PREPROCESSING):
+        # A model that records nothing may hold another converter's preprocessing, which the options then describe.
+        is_seeded_for_ours = source is None and OPTIONS_KEY in model.metadata
+        if model.options.keys().isdisjoint(_PREPROCESSING) and (picture or is_seeded_for_ours):
             # The model takes a prepared picture, so these options can only be meant to prepare it.
             preparation = {name: given.pop(name) for name in _PREPROCESSING if name in given}
         given, notes = options_for(model, [Path(file) for file in (prototxt, caffemodel) if file], given)
@@ -62,7 +64,7 @@ def validate(
 
     if source is None or picture:
         plan = _resized(plan, _fixed_shapes(model, plan)) if model else plan
-        arrays = seeded_inputs(plan) | (_picture_for(plan, picture, preparation) if picture else {})
+        arrays = seeded_inputs(plan) | (_picture_for(plan, picture, preparation) if picture or preparation else {})
     else:
         stored = read_arrays(source)
         with located("the arrays given" if isinstance(source, Mapping) else source):
@@ -134,11 +136,11 @@ def _in_caffe(net: Net, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, tupl
     }
 
 
-def _picture_for(plan: Plan, path: PathLike, preparation: Mapping[str, Any]) -> dict[str, Array]:
-    """For the first input that has four axes."""
+def _picture_for(plan: Plan, path: PathLike | None, preparation: Mapping[str, Any]) -> dict[str, Array]:
+    """For the first input that has four axes. Without a path, the picture is made up."""
     inputs = plan.net.inputs
     name = next((name for name in inputs if len(inputs[name]) == 4), next(iter(inputs), ""))
-    picture = read_picture(path)
-    with located(path):
+    picture = read_picture(path) if path else seeded_picture()
+    with located(path or plan.prototxt):
         values = picture_input(picture, inputs.get(name, ()), uint8_nhwc=plan.options.uint8_nhwc, **preparation)
     return {name: np.asarray(values, FLOAT)}

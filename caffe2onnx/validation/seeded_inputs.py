@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 from numpy.random import Generator
+from PIL import Image
 
 from caffe2onnx.caffe.net import Layer, Net, Shape
 from caffe2onnx.conversion.plan import Plan
@@ -38,6 +39,11 @@ def seeded_inputs(plan: Plan) -> dict[str, Array]:
         else:
             inputs[name] = 1 + _texture(shape, random) / 2 if needs_positive else _texture(shape, random)
     return {name: np.asarray(values, FLOAT) for name, values in inputs.items()}
+
+
+def seeded_picture() -> Image.Image:
+    pixels = _pixels((1, 3, *_USUAL_PICTURE), np.random.default_rng(0))
+    return Image.fromarray(pixels[0].transpose(1, 2, 0).astype(np.uint8))
 
 
 def _uses(readers: dict[str, list[Layer]], blob: str) -> Iterator[tuple[Layer, int]]:

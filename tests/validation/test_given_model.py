@@ -163,3 +163,10 @@ def test_a_picture_is_prepared_by_the_model_or_else_for_it(options, tmp_path):
     files, picture = classifier(tmp_path), tmp_path / "picture.png"
     Image.fromarray(np.uint8(128 + 40 * normal(20, 30, 3).clip(-3, 3))).save(picture)
     assert caffe2onnx.validate(*files, onnx=saved(files, **options), inputs=picture, scale=0.01).passed
+
+
+def test_a_seeded_picture_is_prepared_for_a_model_that_does_not_do_it(tmp_path):
+    files, steps = classifier(tmp_path), {"mean": [104, 117, 123], "scale": 0.01}
+    assert caffe2onnx.validate(*files, onnx=saved(files), **steps).passed
+    assert caffe2onnx.validate(*files, onnx=saved(files, scaled("conv2")), **steps).first_mismatch == "conv2"
+    assert caffe2onnx.validate(*files, onnx=saved(files, without_metadata, **steps), **steps).passed
