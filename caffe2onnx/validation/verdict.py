@@ -23,6 +23,10 @@ _DRIFT = (
     "each layer is right on its own. Either rounding adds up, as it does on input outside the range that the net "
     "was trained on (see --mean and --scale), or onnxruntime's optimizations change the result"
 )
+_NO_BOXES = (
+    "nothing was detected, so this run proved little about the boxes; "
+    "for that, give `caffe2onnx validate --input` a picture that has something to find"
+)
 
 
 def judge(
@@ -77,6 +81,5 @@ def _caveats(trial: Trial, checks: list[Check], blobs: Mapping[str, Array]) -> l
         notes.append(Note(f"{listed(unchecked)} went unchecked: there is no reference to compare with", True))
     reached = [layer for layer in trial.net.layers if blobs.keys() >= set(layer.tops)]
     if {found_boxes(layer, [blobs[top] for top in layer.tops]) for layer in reached} - {None} == {False}:
-        text = "nothing was detected, so this run proved little about the boxes; give a picture with --input"
-        notes.append(Note(text, is_warning=True))
+        notes.append(Note(_NO_BOXES, is_warning=True))
     return notes
