@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from caffe2onnx.cli.flags import FILE, conversion_flags
-from caffe2onnx.cli.terminal import progress_bar, say, shape_text, show_warning, size_text
+from caffe2onnx.cli.terminal import count_text, progress_bar, say, shape_text, show_notes, size_text
 from caffe2onnx.cli.validate import show_report
 from caffe2onnx.errors import printable
 
@@ -48,14 +48,11 @@ def command(prototxt: Path, caffemodel: Path | None, output: Path | None, valida
 
 
 def _summarise(model: "Model", sizes: dict[Path, int]) -> None:
-    for note in model.notes:
-        if note.is_warning:
-            show_warning(note.text)
-        else:
-            say(note.text, "note:   ")
-    folded = f", {model.folded} layers folded" * bool(model.folded)
+    show_notes(model.notes)
+    folded = f", {count_text(model.folded, 'layer')} folded" * bool(model.folded)
+    nodes = count_text(len(model.graph.nodes), "node")
     files = " and ".join(f"{path} ({size_text(size)})" for path, size in sizes.items())
-    say(f"{files}: opset {model.plan.options.opset}, {len(model.graph.nodes)} nodes{folded}", "wrote   ", "green")
+    say(f"{files}: opset {model.plan.options.opset}, {nodes}{folded}", "wrote   ", "green")
     for label, values in (("input   ", model.graph.inputs), ("output  ", model.graph.outputs)):
         for value in values:
             say(printable(f"{value.name} {shape_text(value.shape)} {value.dtype}"), label)

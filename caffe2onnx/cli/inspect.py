@@ -1,13 +1,12 @@
 """caffe2onnx inspect"""
 
-import json
 from pathlib import Path
 from typing import Any
 
 import click
 
 from caffe2onnx.cli.flags import FILE, net_flags
-from caffe2onnx.cli.terminal import say, say_table
+from caffe2onnx.cli.terminal import count_text, say, say_json, say_table, shape_text
 from caffe2onnx.errors import listed, printable
 
 
@@ -23,14 +22,16 @@ def command(prototxt: Path, caffemodel: Path | None, as_json: bool, **flags: Any
 
     report = inspect_net(prototxt, caffemodel, Options.of(**flags))
     if as_json:
-        click.echo(json.dumps(report, indent=2))
+        say_json(report)
         return
     say_table([["layer", "type", "tops", "shape", "parameters"], *map(_row, report["layers"])], right_aligned={4})
     click.echo()
     for label in ("input", "output"):
         for name, shape in report[f"{label}s"].items():
-            say(printable(f"{name} {_shape(shape)}"), f"{label:12}")
-    say(f"{len(report['layers']):,} layers, {report['parameters']:,} parameters", "size        ")
+            say(printable(f"{name} {shape_text(shape)}"), f"{label:12}")
+    say(
+        f"{count_text(len(report['layers']), 'layer')}, {count_text(report['parameters'], 'parameter')}", "size        "
+    )
     evidence = [f"{fork} ({', '.join(signs)})" for fork, signs in report["fork_evidence"].items()]
     say(printable("; ".join(evidence) or report["fork"]), "fork        ")
     for note in report["notes"]:
@@ -47,10 +48,6 @@ def _row(layer: dict[str, Any]) -> list[str]:
         layer["name"],
         layer["type"] + " (unsupported)" * (not layer["supported"]),
         ", ".join(layer["tops"]),
-        ", ".join(map(_shape, layer["shapes"])),
+        ", ".join(map(shape_text, layer["shapes"])),
         f"{layer['parameters']:,}" if layer["parameters"] else "",
     ]
-
-
-def _shape(shape: list[int | None] | None) -> str:
-    return "?" if shape is None else str(shape).replace("None", "?")

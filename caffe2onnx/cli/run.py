@@ -1,15 +1,12 @@
 """caffe2onnx run"""
 
-import json
-import os
-from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from caffe2onnx.cli.flags import FILE, preprocessing_flags
-from caffe2onnx.cli.terminal import say, shape_text, show_warning
+from caffe2onnx.cli.terminal import count_text, say, say_json, say_table, shape_text, show_warning
 from caffe2onnx.errors import Error, printable
 
 if TYPE_CHECKING:
@@ -64,7 +61,7 @@ def command(
     for doubt in result.doubts():
         show_warning(doubt)
     if as_json:
-        click.echo(json.dumps(result.to_json(top), indent=2, default=os.fspath))
+        say_json(result.to_json(top))
     else:
         _show_feed(result.feed)
         _show_findings(result, threshold, top)
@@ -97,32 +94,29 @@ def _show_findings(result: "Inference", threshold: float, top: int) -> None:
 
     findings = result.findings
     if boxes := findings.detections:
-        summary = f"{len(boxes.found) or 'no'} detection{'s' * (len(boxes.found) != 1)} above {threshold:g}"
+        summary = f"{count_text(len(boxes.found), 'detection') if boxes.found else 'no detections'} above {threshold:g}"
         say(summary + ", as left, top, right, bottom" * bool(boxes.found), "found   ")
-        sides = [" ".join(f"{side:5.0f}" for side in item.box) for item in boxes.found]
-        _show_rows(
-            result, ((f"{item.score:.3f}", item.label, box) for item, box in zip(boxes.found, sides, strict=True))
-        )
+        rows = [
+            [f"{item.score:.3f}", _class_name(result, item.label), *(f"{side:4.0f}" for side in item.box)]
+            for item in boxes.found
+        ]
+        say_table(rows, right_aligned=range(2, 6), label=_INDENT)
     for classes in findings.classes:
         kind = "the likeliest classes" if are_probabilities(classes.scores) else "the largest values, not probabilities"
         say(printable(f"{classes.output}: {kind}"), "found   ")
-        _show_rows(result, ((f"{score:.3f}", label, "") for label, score in classes.best(top)))
+        rows = [[f"{score:.3f}", _class_name(result, label)] for label, score in classes.best(top)]
+        say_table(rows, right_aligned={0}, label=_INDENT)
     if segmentation := findings.segmentation:
         say(printable(f"{segmentation.output}: a segmentation, by share of the pixels"), "found   ")
-        _show_rows(result, ((f"{share:5.1%}", label, "") for label, share in segmentation.shares()[:top]))
+        rows = [[f"{share:.1%}", _class_name(result, label)] for label, share in segmentation.shares()[:top]]
+        say_table(rows, right_aligned={0}, label=_INDENT)
     for name, output in result.outputs.items():
         if name not in findings.explained_outputs():
             say(printable(f"{name} {shape_text(output.shape)}: {_description(output)}"), "output  ")
 
 
-def _show_rows(result: "Inference", rows: Iterable[tuple[str, int, str]]) -> None:
-    named = [
-        (figure, printable(f"{result.labels[label]} ({label})" if label in result.labels else f"class {label}"), rest)
-        for figure, label, rest in rows
-    ]
-    width = max((len(name) for _, name, _ in named), default=0)
-    for figure, name, rest in named:
-        say(f"{figure}  {name:{width}} {rest}".rstrip(), _INDENT)
+def _class_name(result: "Inference", label: int) -> str:
+    return f"{result.labels[label]} ({label})" if label in result.labels else f"class {label}"
 
 
 def _description(output: "Array") -> str:

@@ -1,13 +1,20 @@
 """Output for people. Whatever came from a file passes through `printable`, so it stays text."""
 
+import json
+import os
+import re
 import sys
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING
 
 import click
 
 from caffe2onnx.errors import Error, printable
+
+if TYPE_CHECKING:
+    from caffe2onnx.caffe.net import Note
 
 _SECONDS_BEFORE_PROGRESS = 0.4
 _WIDEST_COLUMN = 48
@@ -22,13 +29,18 @@ def say(text: str, label: str = "", colour: str | None = None, err: bool = False
     )
 
 
-def say_table(rows: Sequence[Sequence[str]], right_aligned: Collection[int] = ()) -> None:
+def say_table(rows: Sequence[Sequence[str]], right_aligned: Collection[int] = (), label: str = "") -> None:
     """Plain columns that are never cut or wrapped, so that a name can be copied or searched for."""
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [min(max(map(len, column)), _WIDEST_COLUMN) for column in zip(*cells, strict=True)]
     aligns = [str.rjust if at in right_aligned else str.ljust for at in range(len(widths))]
     lines = ("  ".join(fit(cell, width) for fit, cell, width in zip(aligns, row, widths, strict=True)) for row in cells)
-    say("\n".join(line.rstrip() for line in lines))
+    if rows:
+        say("\n".join(line.rstrip() for line in lines), label)
+
+
+def say_json(report: object) -> None:
+    click.echo(json.dumps(report, indent=2, default=os.fspath))
 
 
 def show_error(error: Error) -> None:
@@ -41,9 +53,23 @@ def show_warning(text: str) -> None:
     say(text, "warning: ", "yellow", err=True)
 
 
-def shape_text(shape: Sequence[int | str]) -> str:
-    """The builder's own names for sizes, n1 and so on, mean nothing to a reader."""
-    return f"[{', '.join('?' if str(size)[0] == 'n' and str(size)[1:].isdigit() else str(size) for size in shape)}]"
+def show_notes(notes: "Iterable[Note]") -> None:
+    for note in notes:
+        if note.is_warning:
+            show_warning(note.text)
+        else:
+            say(note.text, "note:   ")
+
+
+def shape_text(shape: Sequence[int | str | None] | None) -> str:
+    """What is unknown shows as ?. So do the builder's own names for sizes, n1 and so on."""
+    if shape is None:
+        return "?"
+    return f"[{', '.join('?' if size is None or re.fullmatch('n[0-9]+', str(size)) else str(size) for size in shape)}]"
+
+
+def count_text(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def size_text(count: int) -> str:

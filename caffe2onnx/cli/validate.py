@@ -1,13 +1,12 @@
 """caffe2onnx validate"""
 
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from caffe2onnx.cli.flags import FILE, conversion_flags
-from caffe2onnx.cli.terminal import say, say_table, show_warning
+from caffe2onnx.cli.terminal import say, say_json, say_table, show_notes
 
 if TYPE_CHECKING:
     from caffe2onnx.validation.report import Check, Report
@@ -41,7 +40,7 @@ def command(prototxt: Path, caffemodel: Path | None, as_json: bool, **flags: Any
 
     report = validate(prototxt, caffemodel, **flags)
     if as_json:
-        click.echo(json.dumps(report.to_dict(), indent=2))
+        say_json(report.to_dict())
     else:
         show_report(report)
     click.get_current_context().exit(0 if report.passed else 1)
@@ -55,11 +54,7 @@ def show_report(report: "Report") -> None:
     say(f"rtol {report.rtol:g}, atol {atol}{enough}", "limits  ")
     assumed = [f"{dialect.name}: {dialect.meaning}" for dialect in report.dialects]
     say("\n".join(assumed) or "none assumed: the known forks read this net alike", "dialect ")
-    for note in report.notes:
-        if note.is_warning:
-            show_warning(note.text)
-        else:
-            say(note.text, "note:   ")
+    show_notes(report.notes)
     click.echo()
     _show_table(report.checks)
 

@@ -1,6 +1,5 @@
 """caffe2onnx zoo list, fetch and check"""
 
-import json
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -8,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from caffe2onnx.cli.flags import FILE
-from caffe2onnx.cli.terminal import progress_bar, say, say_table, show_warning
+from caffe2onnx.cli.terminal import progress_bar, say, say_json, say_table, show_warning
 from caffe2onnx.errors import Error
 
 if TYPE_CHECKING:
@@ -53,7 +52,7 @@ def list_models(names: tuple[str, ...], manifest: Path | None, models_dir: Path 
     store = Store(models_dir, offline=True)
     found = [(entry, store.find(entry)) for entry in _entries(manifest, names)]
     if as_json:
-        click.echo(json.dumps({"models": [entry.to_json(folder) for entry, folder in found]}, indent=2, default=str))
+        say_json({"models": [entry.to_json(folder) for entry, folder in found]})
         return
     rows = [["name", "files", "description", "preprocessing", "licence"]]
     for entry, folder in found:
@@ -125,7 +124,7 @@ def check(
             for warning in outcome.warnings:
                 show_warning(f"{outcome.name}: {warning}")
     if as_json:
-        click.echo(json.dumps(reports.to_json(outcomes), indent=2))
+        say_json(reports.to_json(outcomes))
     else:
         say(", ".join(f"{reports.count(outcomes, status)} {status}" for status in reports.STATUSES))
     if junit:
