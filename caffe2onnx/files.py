@@ -26,7 +26,7 @@ def read_text(path: Path) -> str:
 def refuse_to_overwrite(output: Path, inputs: Iterable[Path]) -> None:
     with file_errors(output, "write"):
         if output.exists() and any(source.exists() and output.samefile(source) for source in inputs):
-            raise Error(f"{output}: the output would overwrite one of the inputs", "choose another name with -o.")
+            raise Error(f"{output}: the output would overwrite one of the inputs", "give the output another name.")
 
 
 @contextmanager

@@ -8,12 +8,11 @@ import click
 
 from caffe2onnx.cli.flags import FILE
 from caffe2onnx.cli.terminal import progress_bar, say, say_json, say_table, show_warning
-from caffe2onnx.errors import Error
+from caffe2onnx.errors import Error, file_errors
 
 if TYPE_CHECKING:
     from caffe2onnx.zoo.manifest import Entry
     from caffe2onnx.zoo.reports import Outcome
-    from caffe2onnx.zoo.store import Store
 
 _COLOURS = {"passed": "green", "ready": "green", "skipped": "yellow", "failed": "red"}
 
@@ -115,7 +114,10 @@ def check(
 
     store, entries = Store(models_dir, offline, progress_bar), _entries(manifest, names, shard)
     if junit:
-        refuse_to_overwrite(junit, [_manifest(manifest), *plugins, *_files_at_hand(store, entries)])
+        models = [file for entry in entries if (folder := store.find(entry)) for file in entry.files_read(folder)]
+        refuse_to_overwrite(junit, [_manifest(manifest), *plugins, *models])
+        with file_errors(junit, "write"):
+            junit.parent.mkdir(parents=True, exist_ok=True)
     outcomes: list[Outcome] = []
     for entry in entries:
         outcomes.append(outcome := check_model(entry, store, plugins))
@@ -146,17 +148,6 @@ def _entries(manifest: Path | None, names: tuple[str, ...], shard: tuple[int, in
     from caffe2onnx.zoo.manifest import read_manifest, select
 
     return select(read_manifest(_manifest(manifest)), names, shard)
-
-
-def _files_at_hand(store: "Store", entries: "list[Entry]") -> list[Path]:
-    from caffe2onnx.zoo.manifest import RECORDING
-
-    return [
-        folder / name
-        for entry in entries
-        if (folder := store.find(entry))
-        for name in (RECORDING, *(file.name for file in entry.files))
-    ]
 
 
 def _show(status: str, name: str, text: str, entries: "list[Entry]") -> None:

@@ -139,7 +139,7 @@ def test_the_models_dir_comes_first_and_is_held_to_the_checksums(tmp_path):
 
 
 def test_a_layers_name_stays_text_in_every_report(own, tmp_path):
-    name, report = '<b>&[red]\x1b[2J../"', tmp_path / "zoo.xml"
+    name, report = '<b>&[red]\x1b[2J../"', tmp_path / "new" / "zoo.xml"
     own("good")
     own("absent", text=None)
     text = inputs(data=(1, 3, 4, 5)) + layer(r"<b>&[red]\033[2J../\"", "ReLU", tops="out")
@@ -154,9 +154,11 @@ def test_a_layers_name_stays_text_in_every_report(own, tmp_path):
     assert shown in suite.find("*/failure").get("message")
 
 
-@pytest.mark.parametrize("victim", ["models.yaml", "models/net/weights.caffemodel"])
+@pytest.mark.parametrize("victim", ["models.yaml", "models/net/weights.caffemodel", "models/net/mean.npy"])
 def test_the_report_overwrites_no_input(own, tmp_path, victim):
-    flags, before = own("net"), (tmp_path / victim).read_bytes()
+    flags = own("net", preprocessing={"mean": "mean.npy"})
+    np.save(tmp_path / "models/net/mean.npy", [1.0])
+    before = (tmp_path / victim).read_bytes()
     assert "would overwrite" in cli("zoo", "check", "--offline", *flags, "--junit", tmp_path / victim).stderr
     assert (tmp_path / victim).read_bytes() == before
 
