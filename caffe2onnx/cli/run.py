@@ -51,6 +51,10 @@ def command(
     from caffe2onnx.results.inference import infer
     from caffe2onnx.results.labels import read_labels
 
+    if model.suffix.lower() in (".prototxt", ".caffemodel"):
+        raise Error(f"{model}: expected an ONNX model", "make one with caffe2onnx convert PROTOTXT CAFFEMODEL.")
+    if picture.suffix.lower() == ".onnx":
+        raise Error(f"{picture}: expected a picture", "the model comes first: caffe2onnx run MODEL.onnx PICTURE")
     if output:
         picture_format(output)
         given = (model, picture, labels, preprocessing["mean"])

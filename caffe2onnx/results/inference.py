@@ -78,8 +78,6 @@ def infer(
     most_detections: int | None,
     provider: str,
 ) -> Inference:
-    if model.suffix.lower() in (".prototxt", ".caffemodel"):
-        raise Error(f"{model}: expected an ONNX model", "make one with caffe2onnx convert PROTOTXT CAFFEMODEL.")
     loaded = session(model, quiet_options(), provider=provider)
     with located(model):
         recorded = recorded_options(loaded.get_modelmeta().custom_metadata_map)

@@ -161,12 +161,12 @@ def test_a_refusal_keeps_the_earlier_output(model, picture, tmp_path, output, me
 
 
 def test_names_swapped_arguments(model, picture):
-    assert "model.onnx: expected a picture" in cli("run", picture, model(COPY)).stderr
+    assert "the model comes first" in cli("run", picture, model(COPY)).stderr
     assert "picture.png: onnxruntime cannot load it" in cli("run", picture, picture).stderr
 
 
 def test_points_from_caffes_files_to_convert(picture, tmp_path):
-    assert "caffe2onnx convert" in cli("run", *write_net(tmp_path, COPY), picture).stderr
+    assert "caffe2onnx convert" in cli("run", *write_net(tmp_path, COPY, {"unused": [[0.0]]})).stderr
 
 
 def test_damaged_metadata_is_named(model, picture):
