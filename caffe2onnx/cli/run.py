@@ -62,6 +62,9 @@ def command(
     photo, names = read_picture(picture), read_labels(labels) if labels else {}
     result = infer(model, photo, preprocessing, names, threshold=threshold, most_detections=top, provider=provider)
     top = top or _TOP_CLASSES
+    # Saved first, since printing ends the run if the reader has gone, as with `| head -1`.
+    if output and (drawing := drawn(photo, result.findings, names, top)):
+        save_picture(drawing, output)
     for doubt in result.doubts():
         show_warning(doubt)
     if as_json:
@@ -70,13 +73,11 @@ def command(
         _show_feed(result.feed)
         _show_findings(result, threshold, top)
     if output:
-        drawing = drawn(photo, result.findings, names, top)
         if drawing is None:
             raise Error(
                 f"{output}: not written, since no output holds boxes, classes, a segmentation or a picture",
                 "for YOLO's raw heads, convert with --yolo-cfg.",
             )
-        save_picture(drawing, output)
         say(str(output), "wrote   ", "green", err=as_json)
 
 

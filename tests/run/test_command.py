@@ -1,6 +1,9 @@
 """`run` on small nets whose outputs can be told from the picture."""
 
 import json
+import os
+import subprocess
+import sys
 
 import numpy as np
 import onnx
@@ -174,3 +177,12 @@ def test_damaged_metadata_is_named(model, picture):
     onnx.helper.set_model_props(edited, {"caffe2onnx.options": '{"mean": {"a": 1}}'})
     onnx.save(edited, path)
     assert "model.onnx: its metadata caffe2onnx.options is damaged" in cli("run", path, picture).stderr
+
+
+def test_the_drawing_does_not_depend_on_a_reader(model, picture, tmp_path):
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [sys.executable, "-m", "caffe2onnx", "run", model(COPY), picture, "-o", tmp_path / "out.png"]
+    result = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE)
+    os.close(writing)
+    assert (result.stderr, Image.open(tmp_path / "out.png").size) == (b"", (12, 8))
