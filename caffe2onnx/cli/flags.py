@@ -40,8 +40,8 @@ def _blobs(values: tuple[str, ...]) -> dict[str, Any]:
 
 
 def _numbers(text: str) -> list[float]:
-    """A number may be a fraction, such as 1/255."""
-    parts = (number.partition("/") for number in text.split(","))
+    """A number may be a fraction, such as 1/255, and a list may be pasted from Python."""
+    parts = (number.partition("/") for number in text.strip("[]()").split(","))
     return [float(top) / (float(bottom or 1) or math.nan) for top, _, bottom in parts]
 
 

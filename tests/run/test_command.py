@@ -186,3 +186,8 @@ def test_the_drawing_does_not_depend_on_a_reader(model, picture, tmp_path):
     result = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE)
     os.close(writing)
     assert (result.stderr, Image.open(tmp_path / "out.png").size) == (b"", (12, 8))
+
+
+@pytest.mark.parametrize("mean", ["1,2,3", "(1, 2, 3)", "[1.0, 2.0, 3.0]"])
+def test_spellings_of_a_mean(model, picture, mean):
+    assert report(model(AVERAGE), picture, "--mean", mean)["preprocessing"]["by_run"] == {"mean": [1, 2, 3]}
