@@ -160,3 +160,8 @@ def test_layers_of_one_name_are_paired_in_order(tmp_path):
         got = run(caffe2onnx.convert(*write_net(tmp_path, DATA + text, stored)), {"data": X})
     assert_matches(got["a"], X + 1)
     assert_matches(got["b"], X + 2)
+
+
+def test_the_old_layouts_im2col(tmp_path):
+    text = 'layers { name: "o" type: IM2COL bottom: "data" top: "o" convolution_param { kernel_size: 1 stride: 2 } }'
+    assert_matches(outputs(tmp_path, text)["o"], X[:, :, ::2, ::2])
