@@ -15,13 +15,13 @@ concurrency:
 jobs:
   tests:
     runs-on: ubuntu-24.04
-    timeout-minutes: 45
+    timeout-minutes: 90
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
-      # .ci/run takes actionlint and onnxruntime's headers from conda-forge.
+      # .ci/run takes nvcc, actionlint, Caffe and onnxruntime's headers from conda-forge.
       - uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none
