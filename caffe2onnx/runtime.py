@@ -39,12 +39,12 @@ def session(
     """
     options = sess_options or onnxruntime.SessionOptions()
     if isinstance(model, str | os.PathLike):
-        source, name = _file_source(Path(model), options), os.fspath(model)
+        source, place = _file_source(Path(model), options), f"{model}: "
     else:
-        source, name = model if isinstance(model, bytes) else model.SerializeToString(), "the model"
+        source, place = model if isinstance(model, bytes) else model.SerializeToString(), ""
     if "providers" not in keywords:
         keywords["providers"] = _providers(provider)
-    with runtime_errors(f"{name}: onnxruntime cannot load it"):
+    with runtime_errors(f"{place}onnxruntime cannot load the model"):
         if library and options not in _registered:
             with suppress(LibraryNotBuilt):
                 options.register_custom_ops_library(library_path())

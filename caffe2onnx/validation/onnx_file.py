@@ -1,6 +1,7 @@
 """An .onnx file under test: what it declares, and runs of it, untouched or with inner tensors exposed."""
 
 from collections.abc import Collection, Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
@@ -63,7 +64,9 @@ class OnnxFile:
             name: np.asarray(feed[name], helper.tensor_dtype_to_np_dtype(declared.element_type), order="C")
             for name, declared in self.inputs.items()
         }
-        running = session(source, options, provider=self._provider)
+        # An error names a model that was given by its path, but cannot name bytes.
+        with located(self.path) if exposed else nullcontext():
+            running = session(source, options, provider=self._provider)
         with runtime_errors(f"{self.path}: onnxruntime cannot run it"):
             results = running.run(list(fetched.values()), typed)
         return {name: np.asarray(result, FLOAT) for name, result in zip(fetched, results, strict=True)}

@@ -165,7 +165,7 @@ def test_a_refusal_keeps_the_earlier_output(model, picture, tmp_path, output, me
 
 def test_names_swapped_arguments(model, picture):
     assert "the model comes first" in cli("run", picture, model(COPY)).stderr
-    assert "picture.png: onnxruntime cannot load it" in cli("run", picture, picture).stderr
+    assert "picture.png: onnxruntime cannot load the model" in cli("run", picture, picture).stderr
 
 
 def test_points_from_caffes_files_to_convert(picture, tmp_path):

@@ -11,7 +11,7 @@ from PIL import Image
 import caffe2onnx
 from caffe2onnx import Error
 from nets import inputs, layer, normal, write_net
-from validation.models import CLASSIFIER, classifier, notes, saved, scaled, without_metadata
+from validation.models import CLASSIFIER, classifier, node_named, notes, saved, scaled, without_metadata
 
 PLUGIN = """
 import caffe2onnx
@@ -170,3 +170,10 @@ def test_a_seeded_picture_is_prepared_for_a_model_that_does_not_do_it(tmp_path):
     assert caffe2onnx.validate(*files, onnx=saved(files), **steps).passed
     assert caffe2onnx.validate(*files, onnx=saved(files, scaled("conv2")), **steps).first_mismatch == "conv2"
     assert caffe2onnx.validate(*files, onnx=saved(files, without_metadata, **steps), **steps).passed
+
+
+def test_a_model_that_does_not_load_is_named(tmp_path):
+    files = classifier(tmp_path)
+    model = saved(files, lambda model: setattr(node_named(model, "relu1"), "op_type", "Unheard"))
+    with pytest.raises(Error, match=r"model\.onnx: onnxruntime cannot load the model"):
+        caffe2onnx.validate(*files, onnx=model)
