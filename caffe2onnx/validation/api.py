@@ -50,7 +50,7 @@ def validate(
     if against is not None and caffe_python is not None:
         raise Error("against and caffe_python are two references; give one of them")
     source = against if inputs is None else inputs
-    picture = source if isinstance(source, str | os.PathLike) and inputs and not _is_npz(source) else None
+    picture = source if isinstance(source, str | os.PathLike) and inputs and not _holds_arrays(source) else None
     given, preparation = {name: value for name, value in options.items() if value is not None}, {}
     model, notes = None if onnx is None else OnnxFile(Path(onnx)), list[Note]()
     if model:
@@ -98,8 +98,9 @@ def validate_plan(
         return judge(plan, OnnxFile(Path(onnx), provider), arrays, saved=saved, rtol=rtol, atol=atol)
 
 
-def _is_npz(path: PathLike) -> bool:
-    return Path(path).suffix.lower() == ".npz"
+def _holds_arrays(path: PathLike) -> bool:
+    """An .npy file is then refused with advice on arrays, rather than as no picture."""
+    return Path(path).suffix.lower() in (".npz", ".npy")
 
 
 def _fixed_shapes(model: OnnxFile, plan: Plan) -> dict[str, tuple[int, ...]]:

@@ -104,3 +104,8 @@ def test_a_bad_file_is_named(flag, name, content, message, tmp_path):
 @pytest.mark.parametrize("flags", [["--rtol", "-1"], ["--provider", "tpu"], ["--against", "a", "--caffe-python", "b"]])
 def test_wrong_usage(flags, tmp_path):
     assert cli("validate", *classifier(tmp_path), *flags).exit_code == 2
+
+
+def test_an_npy_input_is_pointed_to_savez(tmp_path):
+    np.save(tmp_path / "x.npy", normal(1, 3, 8, 8))
+    assert "numpy.savez" in cli("validate", *classifier(tmp_path), "--input", tmp_path / "x.npy").stderr
