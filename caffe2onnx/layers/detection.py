@@ -47,7 +47,8 @@ def detections(g: Builder, layer: Layer, locations: Value, *more: Value) -> Valu
         scores = _without_unlikely_objects(g, param, scores, refinements[0])
     if refinements[1:]:
         priors = _refined(g, param, priors, refinements[1])
-    return detection_output(g, locations, scores, priors, **attributes)
+    rows = detection_output(g, locations, scores, priors, **attributes)
+    return _with_one_blank_row(g, rows) if "textboxes" in layer.dialects else rows
 
 
 @converts("DetectionOutputExtended", origin="OpenVINO toolbox", limits="two classes", checked_against=LITERAL)
@@ -124,6 +125,13 @@ def _require_per_prior(g: Builder, name: str, blob: Value, each: int, locations:
             f"{corners // 4} priors need {corners // 4 * each} {name} for each image, but there are {found}",
             "check num_classes, and that each PriorBox describes as many boxes as its convolutions predict.",
         )
+
+
+def _with_one_blank_row(g: Builder, rows: Value) -> Value:
+    """Where SSD writes a numbered row of -1 for each image, TextBoxes writes one row that is all -1."""
+    is_found = g.GreaterOrEqual(g.slice(rows, 3, 1, 2), 0.0)
+    chosen = g.indices_where(g.cast(is_found | g.Equal(g.slice(rows, 3, 0, 1), 0.0)))
+    return g.Gather(g.Where(is_found, rows, -1.0), chosen, axis=2)
 
 
 def _with_polygons(g: Builder, layer: Layer, locations: Value, scores: Value, priors: Value) -> Value:

@@ -32,6 +32,8 @@ def detection_output(layer: Layer, offsets: Array, *more: Array) -> Array:
         if "old-ssd" in layer.dialects or "textboxes" in layer.dialects:
             rows[:, 2:6] = rows[:, 2:6].clip(0, 1)
         tables.append(np.insert(rows, 0, image, axis=1))
+    if "textboxes" in layer.dialects and not any(map(len, tables)):
+        return np.full((1, 1, 1, 7), -1, FLOAT)
     return detection_blob(tables, len(offsets))
 
 

@@ -88,3 +88,15 @@ def test_heds_offsets():
     net = plan_for([prototxt], random_weights=True, dialects="auto-crop").net
     offsets = [crop.crop_param.offset for crop in net.layers if crop.type == "Crop"]
     assert offsets == [[offset] * 2 for offset in (34, 35, 36, 38, 42)]
+
+
+def test_textboxes_finds_nothing_in_one_row(tmp_path):
+    text = layer("priors", "PriorBox", "data data", "prior_box_param { min_size: 1 }")
+    text += layer(
+        "out",
+        "DetectionOutput",
+        "data scores priors",
+        "detection_output_param { num_classes: 2 confidence_threshold: 1 }",
+    )
+    feed = {"data": np.zeros((2, 8, 1, 1)), "scores": np.zeros((2, 4))}
+    check(tmp_path, text, feed, np.full((1, 1, 1, 7), -1))
