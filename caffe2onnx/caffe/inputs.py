@@ -103,11 +103,10 @@ def _checked(name: str, shape: Sequence[int]) -> Shape:
 def _header_inputs(definition: Message) -> list[Input]:
     names, sizes = definition.input, definition.input_dim
     shapes = [tuple(shape.dim) for shape in definition.input_shape]
-    if sizes and shapes:
-        raise Error("both input_dim and input_shape are given", "keep one of them.")
-    if sizes and len(sizes) != 4 * len(names):
+    # Caffe prefers input_shape, and ignores whole shapes that are left over. Five input_dim values are C3D's.
+    if sizes and not shapes and (len(sizes) < 4 * len(names) or len(sizes) % 4):
         raise Error(f"expected four input_dim values for each input, found {len(sizes)} for {len(names)}")
-    if shapes and len(shapes) != len(names):
+    if shapes and len(shapes) < len(names):
         raise Error(f"expected one input_shape for each input, found {len(shapes)} for {len(names)}")
     shapes = shapes or [tuple(sizes[at : at + 4]) for at in range(0, len(sizes), 4)]
     return [Input(name, shapes[at] if shapes else None) for at, name in enumerate(names)]

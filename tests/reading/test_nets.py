@@ -165,3 +165,15 @@ def test_layers_of_one_name_are_paired_in_order(tmp_path):
 def test_the_old_layouts_im2col(tmp_path):
     text = 'layers { name: "o" type: IM2COL bottom: "data" top: "o" convolution_param { kernel_size: 1 stride: 2 } }'
     assert_matches(outputs(tmp_path, text)["o"], X[:, :, ::2, ::2])
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        DATA + "input_dim: [1, 1, 1, 1]",
+        DATA + "input_shape { dim: 1 }",
+        'input: "data" input_dim: [2, 3, 4, 5, 2, 1, 1, 1]',
+    ],
+)
+def test_shapes_that_no_input_takes_are_ignored(tmp_path, header):
+    assert_matches(run(convert(*write_net(tmp_path, f"{header} {layer('o', 'AbsVal')}")), {"data": X})["o"], abs(X))
