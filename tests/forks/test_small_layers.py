@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from forks.checking import check, check_refused, opencv
+from forks.checking import check, check_refused, files_for, notes_for, opencv
 from nets import layer, normal
 
 X = normal(2, 3, 4, 5)
@@ -127,3 +127,7 @@ def test_pooling_over_three_axes(tmp_path, method, kernel, stride, pad):
 )
 def test_refusals(tmp_path, text, message):
     check_refused(tmp_path, text, {"data": X}, message)
+
+
+def test_grn_without_a_bias_says_which_default_it_takes(tmp_path):
+    assert "older versions have 1" in notes_for(files_for(tmp_path, layer("out", "GRN"), {"data": X}))
