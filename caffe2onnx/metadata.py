@@ -1,12 +1,17 @@
-"""The options that an existing model was converted with, as its metadata records them."""
+"""What a model's metadata records of its conversion."""
 
+import hashlib
 import json
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
-from caffe2onnx.conversion.model import OPTIONS_KEY
-from caffe2onnx.errors import Error, listed
+from caffe2onnx.errors import Error, file_errors, listed
 from caffe2onnx.options import Options
+
+VERSION_KEY = "caffe2onnx.version"
+OPTIONS_KEY = "caffe2onnx.options"
+CHECKSUM_KEY = "caffe2onnx.prototxt_sha256"
 
 # These change the form of a model, and not what it computes.
 _FORM = ("portable", "dynamic", "fp16", "opset", "optimize")
@@ -21,6 +26,11 @@ _TYPES: dict[str, Any] = {
     **dict.fromkeys(("yolo_cfg", "yolo_format"), str),
     **{name: [str] for name in ("outputs", "stages", "dialects", "plugins")},
 }
+
+
+def checksum_of(path: Path) -> str:
+    with file_errors(path), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def recorded_options(metadata: Mapping[str, str]) -> dict[str, Any]:

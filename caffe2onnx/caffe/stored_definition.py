@@ -45,6 +45,8 @@ def read_stored_definition(path: Path) -> tuple[Message, list[Note]]:
     """Caffe saves the net that it was training, after applying the rules, and marks each layer with that phase."""
     with opened(path) as data:
         definition = Message.parse("NetParameter", _entries(data, 0, data.size, "NetParameter"))
+    if not any(layer.top for layer in [*definition.layer, *definition.layers]):
+        raise Error(f"{path}: holds weights, but not the net's definition", "give its prototxt before it.")
     notes = [Note("the definition is the one stored in the caffemodel")]
     for layer in [*definition.layer, *definition.layers]:
         if layer.get("phase") == "TRAIN" and layer.batch_norm_param.get("use_global_stats") is False:

@@ -1,6 +1,5 @@
 """A converted model, ready to be saved or handed over."""
 
-import hashlib
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -11,16 +10,13 @@ from caffe2onnx.caffe.net import Note
 from caffe2onnx.conversion.lowering import lower
 from caffe2onnx.conversion.passes import fold_affine_layers
 from caffe2onnx.conversion.plan import Plan, notes_of
-from caffe2onnx.errors import Error, file_errors
+from caffe2onnx.errors import Error
 from caffe2onnx.files import refuse_to_overwrite
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.export import skeleton
 from caffe2onnx.graph.model import Graph
 from caffe2onnx.graph.writer import Progress, data_file, model_in_memory, write_model
-
-VERSION_KEY = "caffe2onnx.version"
-OPTIONS_KEY = "caffe2onnx.options"
-CHECKSUM_KEY = "caffe2onnx.prototxt_sha256"
+from caffe2onnx.metadata import CHECKSUM_KEY, OPTIONS_KEY, VERSION_KEY, checksum_of
 
 
 @dataclass(frozen=True)
@@ -43,11 +39,6 @@ class Model:
         for target in (path, data_file(path)) if path.name else ():
             refuse_to_overwrite(target, self.plan.files())
         return write_model(self.skeleton, self.graph.constants, path, progress)
-
-
-def checksum_of(path: Path) -> str:
-    with file_errors(path), path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def build_model(plan: Plan) -> Model:

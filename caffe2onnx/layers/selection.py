@@ -40,7 +40,8 @@ def batch_reindex(g: Builder, layer: Layer, x: Value, indices: Value) -> Value:
 @converts("Filter", checked_against="its definition")
 def filter_(g: Builder, layer: Layer, x: Value, second: Value, *more: Value) -> list[Value]:
     """Keeps the items whose entry in the last bottom is not 0."""
-    *blobs, selector = [x, second, *more]
+    bottoms = [x, second, *more]
+    blobs, selector = bottoms[:-1], bottoms[-1]
     for blob in blobs:
         if not blob.rank or not can_match(selector.shape, [blob.shape[0], *[1] * (selector.rank - 1)]):
             raise ShapeError(f"expected one flag for each item of {shown(blob.shape)}, found {shown(selector.shape)}")

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from caffe2onnx.caffe.net import Net, Note
-from caffe2onnx.conversion.model import OPTIONS_KEY, build_model
+from caffe2onnx.conversion.model import build_model
 from caffe2onnx.conversion.plan import Plan, notes_of, plan_conversion
 from caffe2onnx.errors import Error, file_errors, located
 from caffe2onnx.files import PathLike
+from caffe2onnx.metadata import OPTIONS_KEY
 from caffe2onnx.options import Options
 from caffe2onnx.pictures import picture_input, read_picture
 from caffe2onnx.tensor import FLOAT, Array

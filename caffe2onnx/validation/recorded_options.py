@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from caffe2onnx.caffe.net import Note
-from caffe2onnx.conversion.model import CHECKSUM_KEY, OPTIONS_KEY, checksum_of
 from caffe2onnx.conversion.preprocessing import MEAN_LAYER
 from caffe2onnx.errors import Error, listed, quoted
+from caffe2onnx.metadata import CHECKSUM_KEY, OPTIONS_KEY, checksum_of
 from caffe2onnx.validation.onnx_file import OnnxFile
 
 

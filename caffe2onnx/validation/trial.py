@@ -5,9 +5,9 @@ from dataclasses import replace
 from functools import partial
 
 from caffe2onnx.caffe.net import Layer, Note
-from caffe2onnx.conversion.model import OPTIONS_KEY
 from caffe2onnx.conversion.plan import Plan
 from caffe2onnx.errors import Error, listed, located, quoted
+from caffe2onnx.metadata import OPTIONS_KEY
 from caffe2onnx.reference.running import reference_for, run_layer
 from caffe2onnx.tensor import Array
 from caffe2onnx.validation.compare import Comparison, compare

@@ -6,7 +6,6 @@ import signal
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -142,6 +141,10 @@ def test_missing_file_and_folder(tmp_path):
     assert_refused(tmp_path, [tmp_path], ["directory"])
 
 
+def test_weights_alone_that_hold_no_definition(tmp_path):
+    assert_refused(tmp_path, write_net(tmp_path, NET, WEIGHTS)[1:], ["not the net's definition", "prototxt"])
+
+
 def test_nan_met_while_writing(tmp_path):
     matrix = normal(300, 1000)
     matrix[-1, -1] = np.nan
@@ -206,7 +209,7 @@ def test_a_full_disk(tmp_path):
 def test_an_interruption(tmp_path, number):
     # A job in the background inherits an ignored SIGINT.
     process = large_conversion(tmp_path, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
-    while process.poll() is None and not any(Path(tmp_path).glob(".*.partial")):
+    while process.poll() is None and not any(path.stat().st_size > 2**20 for path in tmp_path.glob(".*.partial")):
         time.sleep(0.005)
     process.send_signal(number)
     assert_nothing_is_lost(tmp_path, process)
