@@ -8,7 +8,7 @@ from caffe2onnx.caffe.binding import Weight, take_weights
 from caffe2onnx.caffe.net import Layer
 from caffe2onnx.errors import Error
 from caffe2onnx.graph.builder import Builder
-from caffe2onnx.graph.model import Value
+from caffe2onnx.graph.model import HALF, Value
 from caffe2onnx.layers.checks import axis_of, fixed, require_positive
 from caffe2onnx.layers.registry import LITERAL, RECORDED, converts
 
@@ -30,7 +30,8 @@ def prelu(g: Builder, layer: Layer, x: Value) -> Value:
     if slopes.size == 1:
         return rectified(g, x, slopes.array().item())
     factors = g.weights(slopes.reshape(slopes.size, *[1] * (x.rank - 2)), "slopes")
-    if g.portable or x.rank < 4:
+    # OpenCV's PRelu takes no float16 slopes.
+    if (g.portable or x.rank < 4) and x.dtype != HALF:
         return g.PRelu(x, factors)
     # onnxruntime's own PRelu is so slow that it can take longer than the convolutions around it.
     return g.Max(x, x * factors) if slopes.array().max() <= 1 else g.Relu(x) + g.Min(x, 0.0) * factors

@@ -53,6 +53,13 @@ def test_recorded_values(runtime, tmp_path, folder):
         assert_matches(got, expected[name])
 
 
+@pytest.mark.parametrize("folder", sorted(CONFORMANCE.glob("core/prelu*")), ids=lambda folder: folder.name)
+def test_prelu_in_float16(runtime, tmp_path, folder):
+    given, expected = recorded(folder)
+    for name, got in runtime(saved(tmp_path, folder, fp16=True), given, expected).items():
+        assert_matches(got, expected[name], 4e-3)
+
+
 @needs_shared
 @pytest.mark.parametrize("runtime", ["opencv"], indirect=True)
 def test_the_wechat_detector_at_several_sizes(runtime, tmp_path):
