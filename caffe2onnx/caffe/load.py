@@ -102,9 +102,9 @@ def _test_time_layers(definition: Message, options: Options) -> list[Message]:
         raise Error("defines no layers", "expected a Caffe prototxt.")
     _refuse_too_many(len(layers))
     apply_overrides(layers, options.overrides)
+    # On loading a file Caffe adds to the stages that it states, but overwrites its level.
     stages = {*definition.state.stage, *options.stages}
-    level = definition.state.level if options.level is None else options.level
-    return layers_at_test_time(layers, definition.input, stages, level)
+    return layers_at_test_time(layers, definition.input, stages, options.level or 0)
 
 
 def _chosen_outputs(net: Net, wanted: Sequence[str], last_states: Mapping[str, str]) -> list[str]:

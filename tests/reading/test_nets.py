@@ -177,3 +177,9 @@ def test_the_old_layouts_im2col(tmp_path):
 )
 def test_shapes_that_no_input_takes_are_ignored(tmp_path, header):
     assert_matches(run(convert(*write_net(tmp_path, f"{header} {layer('o', 'AbsVal')}")), {"data": X})["o"], abs(X))
+
+
+def test_a_files_own_stages_count_and_its_level_does_not(tmp_path):
+    text = 'state { stage: "a" level: 2 }' + layer("x", "Power")
+    text += scaled("staged", 2, 'include { stage: "a" }') + scaled("level", 5, "include { min_level: 1 }")
+    assert_matches(outputs(tmp_path, text)["x"], X * 2)
