@@ -8,7 +8,9 @@ from caffe2onnx.errors import Error, did_you_mean, quoted
 from caffe2onnx.names import Names
 
 # In BVLC Caffe these overwrite values that they have yet to read; other forks take care not to.
-_UNSAFE_IN_PLACE = ("Convolution", "Deconvolution", "InnerProduct", "LRN", "Eltwise")
+_UNSAFE_IN_PLACE = frozenset(
+    "ArgMax Concat Convolution Deconvolution Eltwise Embed Im2col InnerProduct LRN Permute Pooling Reduction".split()
+)
 
 
 @dataclass(eq=False)
@@ -93,7 +95,8 @@ class _Wiring:
             self._blobs[top] = _Blob(state, memory, state)
         else:
             self._blobs[top] = _Blob(state, _Memory())
-        if in_place and layer.type in _UNSAFE_IN_PLACE and layer.eltwise_param.operation == "SUM":
+        is_unsafe = layer.type in _UNSAFE_IN_PLACE and layer.eltwise_param.operation != "PROD"
+        if in_place and is_unsafe and not _shares_memory(layer):
             layer.warn("works in place, where BVLC Caffe overwrites its own input; converted as if it did not")
         return state
 
