@@ -25,7 +25,9 @@ def fold_affine_layers(net: Net, registry: Registry) -> tuple[Net, int]:
 
     def affine_of(layer: Layer) -> ChannelAffine | None:
         is_ours = registry[registered_type(layer)].is_built_in and layer.bottoms
-        return channel_affine(layer, net.shapes[layer.bottoms[0]]) if is_ours else None
+        affine = channel_affine(layer, net.shapes[layer.bottoms[0]]) if is_ours else None
+        # SegNet's BN may add axes.
+        return affine if affine and net.shapes[layer.tops[0]] == net.shapes[layer.bottoms[0]] else None
 
     def only_reader(layer: Layer) -> Layer | None:
         found = readers.get(layer.tops[0], []) if len(layer.tops) == 1 else []

@@ -13,6 +13,7 @@ from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Dim, Value
 from caffe2onnx.layers.checks import axis_of, can_match, fixed, fixed_sizes, shown
+from caffe2onnx.layers.layout import with_four_axes
 from caffe2onnx.layers.registry import LITERAL, RECORDED, converts
 from caffe2onnx.tensor import Array, Tensor
 
@@ -85,6 +86,8 @@ def bn(g: Builder, layer: Layer, x: Value) -> Value:
     ]
     statistics = [Weight(channels), Weight(channels, random_range=POSITIVE)] * has_stored_statistics(layer)
     factor, shift, *_ = take_weights(layer, *learnt, *statistics)
+    if not statistics:
+        x = with_four_axes(g, x)
     if affine := channel_affine(layer, x.shape):
         return _apply(g, x, affine)
     normalised = _by_batch_statistics(g, layer, x, param.eps if statistics else 1e-9)

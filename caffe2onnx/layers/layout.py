@@ -66,6 +66,11 @@ def reshape(g: Builder, layer: Layer, x: Value) -> Value:
     return g.reshape(x, sizes)
 
 
+def with_four_axes(g: Builder, top: Value) -> Value:
+    """Layers from the time when every blob had four axes still write four."""
+    return g.reshape(top, [*g.sizes(top), *[1] * (4 - top.rank)])
+
+
 @converts("Permute", origin="SSD", precision="either")
 def permute(g: Builder, layer: Layer, x: Value) -> Value:
     order = layer.permute_param.order

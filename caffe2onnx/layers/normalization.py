@@ -7,6 +7,7 @@ from caffe2onnx.errors import Error, quoted
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Value
 from caffe2onnx.layers.checks import axis_of, fixed, require_axes
+from caffe2onnx.layers.layout import with_four_axes
 from caffe2onnx.layers.registry import LITERAL, RECORDED, converts
 
 
@@ -36,12 +37,7 @@ def mean_variance_normalization(g: Builder, layer: Layer, x: Value) -> Value:
     top = x - g.reduce("Mean", x, axes)
     if param.normalize_variance:
         top = top / (g.Sqrt(g.reduce("Mean", top * top, axes)) + float(param.eps))
-    return _with_four_axes(g, top)
-
-
-def _with_four_axes(g: Builder, top: Value) -> Value:
-    """Layers from the time when every blob had four axes still write four."""
-    return g.reshape(top, [*g.sizes(top), *[1] * (4 - top.rank)])
+    return with_four_axes(g, top)
 
 
 @converts("Normalize", origin="SSD, happynear", checked_against=f"{RECORDED}; happynear's against {LITERAL}")
@@ -68,4 +64,4 @@ def _without_weights(g: Builder, layer: Layer, x: Value) -> list[Value]:
         raise Error(f'normalize_type is {quoted(kind)}; expected "L1" or "L2"')
     norm = g.reduce("Sum", x * x if kind == "L2" else g.Abs(x), channels) + 1e-6
     norm = g.Sqrt(norm) if kind == "L2" else norm
-    return [_with_four_axes(g, top) for top in (x / norm, norm)][: len(layer.tops)]
+    return [with_four_axes(g, top) for top in (x / norm, norm)][: len(layer.tops)]

@@ -43,6 +43,8 @@ def batch_norm(layer: Layer, x: Array) -> Array:
 @computes("BN")
 def bn(layer: Layer, x: Array) -> Array:
     param = layer.bn_param
+    if len(layer.blobs) == 2:
+        x = x.reshape(*x.shape, *[1] * (4 - x.ndim))
     factor, shift, *statistics = _per_channel(layer, x)
     if not statistics:
         x = x if param.bn_mode == "INFERENCE" else _by_batch(x, 1e-9)

@@ -131,3 +131,11 @@ def test_refusals(tmp_path, text, message):
 
 def test_grn_without_a_bias_says_which_default_it_takes(tmp_path):
     assert "older versions have 1" in notes_for(files_for(tmp_path, layer("out", "GRN"), {"data": X}))
+
+
+def test_segnets_bn_writes_four_axes(tmp_path):
+    x, matrix, factor, shift = normal(2, 3), normal(4, 3), normal(4), normal(4, seed=1)
+    text = layer("fc", "InnerProduct", params="inner_product_param { num_output: 4 bias_term: false }")
+    text += layer("out", "BN", "fc", "bn_param { bn_mode: INFERENCE }")
+    want = (x @ matrix.T * factor + shift).reshape(2, 4, 1, 1)
+    check(tmp_path, text, {"data": x}, want, {"fc": [matrix], "out": [factor, shift]})
