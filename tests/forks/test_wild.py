@@ -1,4 +1,4 @@
-"""Public prototxts, traced without writing weights. tools/wild_tally.py also writes the models and loads them."""
+"""Public prototxts, traced without writing weights. CI runs tools/wild_tally.py, which converts and loads all."""
 
 import pytest
 
@@ -25,9 +25,9 @@ def test_the_tally_tells_a_fault_from_a_refusal(tmp_path, layer_type, caffe_shap
 
 
 @needs_shared
-def test_nearly_all_convert_and_every_known_shape_is_met():
+def test_nearly_all_of_a_sample_convert_and_every_known_shape_is_met():
     converted, wrong = [], {}
-    for entry in TALLY["read_index"](WILD):
+    for entry in TALLY["read_index"](WILD)[::4]:
         try:
             net = plan_for([entry.path], **entry.options).net
             shapes = {name: net.shapes[name] for name in net.outputs}
