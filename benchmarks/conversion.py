@@ -6,11 +6,14 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from conversion_workloads import write_chain, write_past_two_gib, write_vgg16
+
+from caffe2onnx import convert_to_file
 
 OURS = [str(Path(sys.executable).with_name("caffe2onnx"))]
 Command = Sequence[str | Path]
@@ -44,6 +47,16 @@ def best_costs(commands: Sequence[Command], scratch: Path, rounds: int) -> list[
     return [Cost(min(c.seconds for c in found), max(c.megabytes for c in found)) for found in costs]
 
 
+def seconds_in_process(files: Sequence[Path], output: Path, repeats: int) -> float:
+    """Start-up varies by about as much as a small net takes, so growth is timed without it."""
+    prototxt, weights = files
+    return min(
+        timeit.repeat(
+            lambda: convert_to_file(prototxt, weights, output=output), "gc.enable()", number=repeats, repeat=3
+        )
+    )
+
+
 def main(folder: Path, peer_python: str | None) -> None:
     scratch = folder / "scratch"
     scratch.mkdir()
@@ -68,9 +81,10 @@ def main(folder: Path, peer_python: str | None) -> None:
             (theirs,) = best_costs([[*peer, "--onnx", output]], scratch, rounds=1)
             print(f"| {name}: asiryan/caffe2onnx | {theirs} | {theirs.seconds / copied.seconds:.0f}x `cp` |")
         weights.unlink()
-    chains = [convert(write_chain(folder, layers)) for layers in (1_000, 10_000)]
-    start_up, small, large = best_costs([tiny, *chains], scratch, rounds=5)
-    slower, larger = ((large[at] - start_up[at]) / (small[at] - start_up[at]) for at in range(2))
+    chains = [write_chain(folder, layers) for layers in (1_000, 10_000)]
+    start_up, small, large = best_costs([tiny, *map(convert, chains)], scratch, rounds=2)
+    larger = (large.megabytes - start_up.megabytes) / (small.megabytes - start_up.megabytes)
+    slower = 10 * seconds_in_process(chains[1], output, 1) / seconds_in_process(chains[0], output, 10)
     print(f"| 1,000 layers | {small} | |")
     print(f"| 10,000 layers | {large} | {slower:.1f}x the time and {larger:.1f}x the memory of 1,000 |")
 
