@@ -1,4 +1,4 @@
-"""Fuzzes a parser with atheris: tools/fuzz.py prototxt|weights|cfg [libFuzzer's flags, such as -max_total_time=600]."""
+"""Fuzzes with atheris. Arguments: prototxt, weights or cfg, then libFuzzer's flags, such as -max_total_time=600."""
 
 import random
 import sys
