@@ -83,9 +83,6 @@ def _without_leading_ones(shape: Shape) -> Shape:
 
 def _filled(layer: Layer, index: int, shape: Shape, weight: Weight) -> Tensor:
     filler = weight.filler
-    if filler is not None and filler.type == "bilinear" and len(shape) == 4 and shape[2] == shape[3]:
-        layer.warn(f"has no stored blob {index}; its bilinear filler stands in, as in Caffe")
-        return Tensor.full(shape, 1).times(_bilinear_kernel(shape[3]))
     if filler is not None:
         value = filler.value if filler.type == "constant" else None
     else:
@@ -98,12 +95,6 @@ def _filled(layer: Layer, index: int, shape: Shape, weight: Weight) -> Tensor:
         )
     layer.warn(f"has no stored blob {index}; the constant filler {value:g} stands in, as in Caffe")
     return Tensor.full(shape, value)
-
-
-def _bilinear_kernel(size: int) -> Array:
-    factor = math.ceil(size / 2)
-    ramp = 1 - np.abs(np.arange(size) / factor - (size - 1) / (2 * factor))
-    return np.outer(ramp, ramp)
 
 
 def _random(layer: Layer, index: int, shape: Shape, bounds: tuple[float, float] | None) -> Tensor:

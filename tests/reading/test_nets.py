@@ -70,14 +70,7 @@ def test_a_written_constant_filler_stands_in_with_a_warning(tmp_path):
     assert_matches(run(model, {"data": X})["s"], X * 2.5)
 
 
-def test_a_bilinear_filler_interpolates(tmp_path):
-    params = """convolution_param {
-        num_output: 3 group: 3 kernel_size: 4 stride: 2 pad: 1 bias_term: false weight_filler { type: "bilinear" } }"""
-    got = outputs(tmp_path, layer("up", "Deconvolution", params=params))["up"]
-    assert_matches(got[..., 1, 1], np.einsum("ncij,i,j->nc", X[..., :2, :2], [0.75, 0.25], [0.75, 0.25]))
-
-
-@pytest.mark.parametrize("filler", ["", 'filler { type: "gaussian" }'])
+@pytest.mark.parametrize("filler", ["", 'filler { type: "gaussian" }', 'filler { type: "bilinear" }'])
 def test_no_other_filler_stands_in(tmp_path, filler):
     with pytest.raises(caffe2onnx.Error, match=r'layer "s" \(Scale\): no weights'):
         outputs(tmp_path, layer("s", "Scale", params=f"scale_param {{ {filler} }}"), {"other": []})
