@@ -9,6 +9,8 @@ from caffe2onnx.errors import quoted
 from caffe2onnx.tensor import Tensor
 
 Shape = tuple[int, ...]
+SHARED_MEMORY = "SharedMemory"
+"""The type of the layers that carry a change made in place over to a blob's other views."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,11 @@ class Layer:
     def is_training(self) -> bool:
         """A layer's own `phase` overrides the net's, which is always TEST."""
         return bool(self.message.get("phase") == "TRAIN")
+
+    @property
+    def is_alias(self) -> bool:
+        """Added in wiring, under the name of the layer that worked in place. It is no layer of the user's."""
+        return self.type == SHARED_MEMORY
 
     def note(self, text: str) -> None:
         """Adds a line to the conversion's summary."""

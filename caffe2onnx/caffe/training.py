@@ -78,7 +78,7 @@ def _split_off_scoring(layers: list[Layer]) -> tuple[list[Layer], list[Layer]]:
     scores: set[str] = set()
     kept, removed = [], []
     for layer in layers:
-        if layer.type != "SharedMemory" and (is_scoring(layer.message) or scores.intersection(layer.bottoms)):
+        if not layer.is_alias and (is_scoring(layer.message) or scores.intersection(layer.bottoms)):
             scores.update(layer.tops)
             removed.append(layer)
         else:

@@ -21,7 +21,7 @@ from caffe2onnx.tensor import FLOAT, Array, Tensor
 def attach_weights(net: Net, stored: list[StoredLayer], supplied: Mapping[str, PathLike | ArrayLike]) -> None:
     namesakes: dict[str, list[Layer]] = defaultdict(list)
     for layer in net.layers:
-        if layer.type != "SharedMemory":
+        if not layer.is_alias:
             namesakes[layer.name].append(layer)
             layer.stored = dict(enumerate(map(_written_blob, layer.message.blobs)))
     loaded = _load(namesakes, stored)

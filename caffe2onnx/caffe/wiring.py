@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from caffe2onnx.caffe.message import Message
-from caffe2onnx.caffe.net import Layer, Net
+from caffe2onnx.caffe.net import SHARED_MEMORY, Layer, Net
 from caffe2onnx.errors import Error, did_you_mean, quoted
 from caffe2onnx.names import Names
 
@@ -17,7 +17,6 @@ _UNSAFE_IN_PLACE = frozenset(
 class _State:
     blob: str
     writer: str
-    is_input: bool = False
     is_read: bool = False
     name: str = ""
 
@@ -47,7 +46,7 @@ def wire(net: Net, messages: list[Message]) -> dict[str, str]:
 class _Wiring:
     def __init__(self, net: Net) -> None:
         self._net = net
-        self._blobs = {name: _Blob(_State(name, "", is_input=True, name=name), _Memory()) for name in net.inputs}
+        self._blobs = {name: _Blob(_State(name, "", name=name), _Memory()) for name in net.inputs}
         self._unread = dict.fromkeys(net.inputs)
         self._steps: list[tuple[Layer, list[_State], list[_State]]] = []
 
@@ -105,7 +104,7 @@ class _Wiring:
         written = blob.memory.last_written
         if written is not None and written is not blob.seen:
             state = _State(name, written.writer)
-            self._steps.append((Layer(written.writer, "SharedMemory", [], []), [written, blob.state], [state]))
+            self._steps.append((Layer(written.writer, SHARED_MEMORY, [], []), [written, blob.state], [state]))
             blob.state, blob.seen = state, written
         return blob.state
 

@@ -18,7 +18,7 @@ DOMAIN_VERSION = 1
 Dim = int | str
 """A size, or the name of one that is known only at run time. Equal names mean equal sizes."""
 DType = np.dtype[Any]
-HALF, INT32, INT64, BOOL, UINT8 = map(np.dtype, (np.float16, np.int32, np.int64, np.bool_, np.uint8))
+HALF, INT64, BOOL, UINT8 = map(np.dtype, (np.float16, np.int64, np.bool_, np.uint8))
 ONNX_TYPES = {
     np.dtype(name): code
     for name, code in {

@@ -34,9 +34,7 @@ def inspect_net(prototxt: Path, caffemodel: Path | None, options: Options) -> di
     net = traced.net
     needed = set(net.needed_for(net.outputs))
     problems += [error.at(net.place(layer)) for layer, error in traced.failures.items() if layer in needed]
-    layers = [
-        layer for layer in net.layers if layer.type != "SharedMemory" and (layer in needed or not options.outputs)
-    ]
+    layers = [layer for layer in net.layers if not layer.is_alias and (layer in needed or not options.outputs)]
     forks = forks_of(net, registry)
     return {
         "name": net.name,

@@ -68,9 +68,9 @@ def _body(
     table = g.reshape(priors, [g.size(priors, 0), 2, count, 4])
     boxes = decode_boxes(
         g,
-        g.transpose(g.reshape(locations, [images, count, box_sets, 4]), 0, 2, 1, 3)
-        if box_sets is classes
-        else g.reshape(locations, [images, 1, count, 4]),
+        g.reshape(locations, [images, 1, count, 4])
+        if attributes["share_location"]
+        else g.transpose(g.reshape(locations, [images, count, classes, 4]), 0, 2, 1, 3),
         g.slice(table, 1, 0, 1),
         None if attributes["variance_encoded_in_target"] else g.slice(table, 1, 1, 2),
         attributes["code_type"],
