@@ -1,17 +1,18 @@
-"""proto/caffe.proto as plain data, read without protoc."""
+"""Which fields each of Caffe's messages has, read from a descriptor that protoc compiled."""
 
-import re
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-_DEFINITION = re.compile(
-    r"(?P<kind>message|enum) (?P<block>\w+) \{"
-    r"|(?P<label>optional|repeated|required) (?P<type>[\w.]+) (?P<field>\w+) = (?P<number>\d+)"
-    r'(?: \[default = "?(?P<default>[^\]"]*))?'
-    r"|(?P<constant>\w+) = (?P<value>\d+);"
-    r"|\}"
+from google.protobuf.descriptor_pb2 import (
+    DescriptorProto,
+    EnumDescriptorProto,
+    FieldDescriptorProto,
+    FileDescriptorSet,
 )
+
+DESCRIPTOR_FILE = "caffe.binpb"
 
 
 @dataclass(frozen=True)
@@ -24,39 +25,46 @@ class Field:
     default: str | None
 
 
-@dataclass
+@dataclass(frozen=True, eq=False)
 class Schema:
-    messages: dict[str, dict[str, Field]] = field(default_factory=dict)
-    enums: dict[str, dict[str, int]] = field(default_factory=dict)
+    messages: Mapping[str, Mapping[str, Field]]
+    enums: Mapping[str, Mapping[str, int]]
 
 
 @cache
 def schema() -> Schema:
+    """That of proto/, which tools/compile_schema.py compiles."""
     package = Path(__file__).parents[1]
     # A wheel carries proto/ inside the package; a checkout has it alongside.
-    folder = package / "proto" if (package / "proto" / "caffe.proto").exists() else package.parent / "proto"
-    return _parse((folder / "caffe.proto").read_text(encoding="utf-8"))
+    home = package if (package / "proto" / DESCRIPTOR_FILE).exists() else package.parent
+    return read_descriptor((home / "proto" / DESCRIPTOR_FILE).read_bytes())
 
 
-def _parse(text: str) -> Schema:
-    result = Schema()
-    open_blocks: list[str] = []
-    for match in _DEFINITION.finditer(re.sub(r"//.*", "", text)):
-        scope = ".".join(open_blocks)
-        if match["block"]:
-            open_blocks.append(match["block"])
-            (result.messages if match["kind"] == "message" else result.enums)[".".join(open_blocks)] = {}
-        elif match["field"]:
-            nested = f"{scope}.{match['type']}"
-            result.messages[scope][match["field"]] = Field(
-                match["field"],
-                int(match["number"]),
-                nested if nested in result.enums else match["type"],
-                match["label"] == "repeated",
-                match["default"],
-            )
-        elif match["constant"]:
-            result.enums[scope][match["constant"]] = int(match["value"])
-        else:
-            open_blocks.pop()
-    return result
+def read_descriptor(descriptor: bytes) -> Schema:
+    """Names lose their package, and an extension counts as a field of the message that it extends."""
+    files = FileDescriptorSet.FromString(descriptor).file
+    packages = sorted({f".{file.package}." if file.package else "." for file in files}, key=len, reverse=True)
+    messages: dict[str, dict[str, Field]] = {}
+    enums: dict[str, dict[str, int]] = {}
+
+    def short(name: str) -> str:
+        return next(name.removeprefix(package) for package in packages if name.startswith(package))
+
+    def field_of(field: FieldDescriptorProto) -> Field:
+        scalar = FieldDescriptorProto.Type.Name(field.type).removeprefix("TYPE_").lower()
+        type_name = short(field.type_name) if field.type_name else scalar
+        is_repeated = field.label == field.LABEL_REPEATED
+        return Field(field.name, field.number, type_name, is_repeated, field.default_value or None)
+
+    def add(scope: str, nested: Iterable[DescriptorProto], constants: Iterable[EnumDescriptorProto]) -> None:
+        for enum in constants:
+            enums[scope + enum.name] = {value.name: value.number for value in enum.value}
+        for message in nested:
+            messages[scope + message.name] = {field.name: field_of(field) for field in message.field}
+            add(f"{scope}{message.name}.", message.nested_type, message.enum_type)
+
+    for file in files:
+        add("", file.message_type, file.enum_type)
+        for extension in file.extension:
+            messages[short(extension.extendee)][extension.name] = field_of(extension)
+    return Schema(messages, enums)

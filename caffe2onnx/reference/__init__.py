@@ -8,5 +8,5 @@ from caffe2onnx.reference.running import forward
 __all__ = ["forward"]
 
 # Importing a family registers its layers.
-for _family in pkgutil.iter_modules(__path__):
-    importlib.import_module(f"{__name__}.{_family.name}")
+for _family in pkgutil.walk_packages(__path__, f"{__name__}."):
+    importlib.import_module(_family.name)

@@ -1,0 +1,1 @@
+"""The NumPy forms of the layers in `caffe2onnx.layers.forks`."""
