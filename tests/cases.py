@@ -1,5 +1,6 @@
 """Where the recorded cases are, and what it means to match one."""
 
+import json
 import sys
 from pathlib import Path
 
@@ -23,6 +24,12 @@ def case_folders(parent):
     if not parent.is_dir():
         return [pytest.param(None, marks=needs_shared, id=parent.name)]
     return [pytest.param(path.parent, id=path.parent.name) for path in sorted(parent.glob("*/io.npz"))]
+
+
+def case_options(folder):
+    """The keywords of `convert` that a case cannot do without, from its options.json. Most cases have none."""
+    path = folder / "options.json"
+    return json.loads(path.read_text(encoding="utf-8")) if path.exists() else {}
 
 
 def recorded(path):

@@ -11,7 +11,7 @@ from click.testing import CliRunner
 import caffe2onnx
 from caffe2onnx.cli import main
 from caffe2onnx.options import NEWEST_OPSET, OLDEST_OPSET
-from cases import CONFORMANCE, assert_matches, recorded
+from cases import CONFORMANCE, assert_matches, case_options, recorded
 
 MODES = ("library", "function bodies", "portable")
 
@@ -25,7 +25,8 @@ def convert(*files, **options):
 def convert_case(folder, **options):
     """At the recorded input's shape, which can be smaller than the prototxt declares."""
     shapes = {name: array.shape for name, array in recorded(folder)[0].items()}
-    return convert(folder / "deploy.prototxt", folder / "weights.caffemodel", **{"input_shapes": shapes, **options})
+    options = {"input_shapes": shapes, **case_options(folder), **options}
+    return convert(folder / "deploy.prototxt", folder / "weights.caffemodel", **options)
 
 
 def open_session(model, library=True):

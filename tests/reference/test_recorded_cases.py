@@ -10,15 +10,15 @@ from caffe2onnx.conversion.plugins import registry_with
 from caffe2onnx.options import Options
 from caffe2onnx.reference import forward
 from caffe2onnx.reference.registry import REFERENCES
-from cases import CONFORMANCE, ZOO, assert_matches, case_folders, recorded
+from cases import CONFORMANCE, ZOO, assert_matches, case_folders, case_options, recorded
+
+PARENTS = (CONFORMANCE / "core", CONFORMANCE / "forks", CONFORMANCE / "tail", ZOO)
 
 
-@pytest.mark.parametrize(
-    "folder", case_folders(CONFORMANCE / "core") + case_folders(CONFORMANCE / "forks") + case_folders(ZOO)
-)
+@pytest.mark.parametrize("folder", [case for parent in PARENTS for case in case_folders(parent)])
 def test_matches_caffe(folder):
     inputs, expected = recorded(folder)
-    options = Options(input_shapes={name: array.shape for name, array in inputs.items()})
+    options = Options(input_shapes={name: array.shape for name, array in inputs.items()}, **case_options(folder))
     net = plan_conversion(folder / "deploy.prototxt", folder / "weights.caffemodel", options).net
     for array in inputs.values():
         array.flags.writeable = False

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import caffe2onnx
-from cases import CONFORMANCE, ROOT, ZOO, case_folders, recorded
+from cases import CONFORMANCE, ROOT, ZOO, case_folders, case_options, recorded
 from nets import inputs, layer, normal, write_net
 from validation.models import CLASSIFIER, WEIGHTS, classifier, node_named, notes, saved, scaled, with_attribute
 
@@ -27,7 +27,7 @@ def test_trained_models_pass_on_seeded_input(folder):
     "folder", [x for x in sorted(CONFORMANCE.glob("*/*")) if x.name.startswith(SPECIAL_INPUTS)], ids=lambda x: x.name
 )
 def test_seeded_input_suits_layers_that_take_indices_flags_or_boxes(folder):
-    report = caffe2onnx.validate(*files_of(folder))
+    report = caffe2onnx.validate(*files_of(folder), **case_options(folder))
     assert report.passed, report.summary
 
 
