@@ -23,7 +23,9 @@ def case_folders(parent):
     """One pytest parameter for each case in a folder, or a single skipped one where the folder is absent."""
     if not parent.is_dir():
         return [pytest.param(None, marks=needs_shared, id=parent.name)]
-    return [pytest.param(path.parent, id=path.parent.name) for path in sorted(parent.glob("*/io.npz"))]
+    folders = sorted(path.parent for path in parent.glob("*/io.npz"))
+    assert folders, f"{parent} holds no case"
+    return [pytest.param(folder, id=folder.name) for folder in folders]
 
 
 def case_options(folder):

@@ -5,13 +5,16 @@ import functools
 import warnings
 
 import numpy as np
+import onnx.parser
 import onnxruntime
 from click.testing import CliRunner
+from onnxruntime.capi.onnxruntime_pybind11_state import Fail
+from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NotImplementedInRuntime
 
 import caffe2onnx
 from caffe2onnx.cli import main
 from caffe2onnx.options import NEWEST_OPSET, OLDEST_OPSET
-from cases import CONFORMANCE, assert_matches, case_options, recorded
+from cases import assert_matches, case_options, recorded
 
 MODES = ("library", "function bodies", "portable")
 
@@ -58,12 +61,13 @@ def check_case(folder, mode="library", **options):
 
 @functools.cache
 def newest_opset():
-    """The newest of ours that the installed onnxruntime runs."""
+    """The newest of ours that the installed onnxruntime runs. The converter has no say, so it cannot hide a fault."""
     for opset in range(NEWEST_OPSET, OLDEST_OPSET, -1):
-        with contextlib.suppress(caffe2onnx.Error):
-            caffe2onnx.session(convert_case(CONFORMANCE / "core" / "tanh", opset=opset), provider="cpu")
+        text = f'<ir_version: 8, opset_import: ["" : {opset}]> g (float[1] x) => (float[1] y) {{ y = Tanh(x) }}'
+        with contextlib.suppress(Fail, NotImplementedInRuntime):
+            open_session(onnx.parser.parse_model(text), library=False)
             return opset
-    return OLDEST_OPSET
+    raise AssertionError("onnxruntime runs none of our opsets")
 
 
 def cli(*arguments):

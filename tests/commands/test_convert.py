@@ -3,6 +3,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import onnx
 import pytest
@@ -77,4 +78,6 @@ def test_names_stay_text(tmp_path, monkeypatch, command):
 
 def test_library():
     assert cli("library").stdout.strip() == caffe2onnx.library_path()
-    assert cli("library", "--providers").stdout.split() in (["cpu"], ["cpu", "cuda"])
+    # nvcc puts its device code in a section of this name.
+    has_cuda = b".nv_fatb" in Path(caffe2onnx.library_path()).read_bytes()
+    assert cli("library", "--providers").stdout.split() == (["cpu", "cuda"] if has_cuda else ["cpu"])

@@ -86,10 +86,10 @@ def test_every_tensor_has_a_shape(options):
 
 
 @pytest.mark.parametrize("folder", [*case_folders(ZOO), pytest.param(EXAMPLE, id="example")])
-def test_onnxslim_finds_next_to_nothing(folder):
+def test_onnxslim_finds_no_node_to_remove(folder):
     model = convert_case(folder, portable=True)
     before = len(model.graph.node)
-    assert len(onnxslim.slim(model).graph.node) >= 0.99 * before
+    assert len(onnxslim.slim(model).graph.node) == before
 
 
 def test_weights_past_protobufs_limit_go_beside_the_model(tmp_path, monkeypatch):

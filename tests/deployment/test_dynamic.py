@@ -8,33 +8,40 @@ from cases import CONFORMANCE, ZOO, assert_matches, case_folders, recorded
 from nets import inputs, layer, normal, write_net
 from running import check_case, convert, convert_case, run
 
-# Their weights or parameters fix a size.
-PINNING = (
-    "innerproduct",
-    "spp",
-    "lstm",
-    "rnn",
-    "scale",
-    "bias",
-    "net_",
-    "reshape",
-    "upsample_unpool",
-    "lenet",
-    "cifar",
-)
-PINNING += ("mtcnn-onet", "landmark", "convolution_axis", "parameter", "proposal")
+# The cases whose weights or parameters fix a size, each with the layer that does so. Every other case must convert.
+PINNED_BY = {
+    **dict.fromkeys(
+        """
+        bias_axis_2 convolution_axis_2 innerproduct_axis_0 innerproduct_axis_2 innerproduct_axis_last
+        innerproduct_no_bias innerproduct_plain innerproduct_transpose lstm_exposed_state lstm_static_input
+        lstm_with_resets rnn_with_resets scale_axis_0 scale_axis_2 scale_axis_last scale_by_bottom_with_bias
+        scale_to_end spp_ave spp_max upsample_unpool_h_w upsample_unpool_overlapping_windows
+        """.split(),
+        "out",
+    ),
+    "net_two_heads": "fc",
+    "net_v0_layers": "fc",
+    "net_v1_layers": "fc",
+    "proposal_python_defaults": "proposal",
+    "proposal_python_scales_300_kept": "proposal",
+    "cifar10-full-v1": "ip1",
+    "landmark106": "conv6_3",
+    "lenet-v1": "ip1",
+    "mtcnn-onet": "conv5",
+}
+CASES = [case for parent in (CONFORMANCE / "core", CONFORMANCE / "forks", ZOO) for case in case_folders(parent)]
 
 
-@pytest.mark.parametrize(
-    "folder", [case for parent in (*sorted(CONFORMANCE.glob("[cf]*")), ZOO) for case in case_folders(parent)]
-)
+@pytest.mark.parametrize("folder", [case for case in CASES if case.id not in PINNED_BY])
 def test_recorded_cases_with_every_size_open(folder):
-    try:
-        model = check_case(folder, dynamic="all")
-    except caffe2onnx.Error as error:
-        assert "pins the size" in str(error) and folder.name.startswith(PINNING)
-    else:
-        assert model.graph.input[0].type.tensor_type.shape.dim[0].dim_param == "batch"
+    model = check_case(folder, dynamic="all")
+    assert model.graph.input[0].type.tensor_type.shape.dim[0].dim_param == "batch"
+
+
+@pytest.mark.parametrize("folder", [case for case in CASES if case.id in PINNED_BY])
+def test_recorded_cases_that_pin_a_size_are_refused(folder):
+    with pytest.raises(caffe2onnx.Error, match=rf'layer "{PINNED_BY[folder.name]}" \(\w+\): pins the size'):
+        convert_case(folder, dynamic="all")
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,8 @@ from nets import inputs, layer, write_net
 from running import convert, convert_case, run
 
 EXAMPLE = ROOT / "examples" / "shapes-ssd"
-# float16 keeps 11 bits, so each rounding is within 5e-4; a few layers add up to this.
-TOLERANCE = 4e-3
+# float16 keeps 11 bits, so each rounding is within 5e-4.
+TOLERANCE = 1e-3
 
 
 @pytest.mark.parametrize("portable", [False, True])

@@ -17,7 +17,9 @@ from caffe2onnx.reference import forward
 from cases import CONFORMANCE, OTHER_RUNTIMES, ROOT, ZOO, assert_matches, case_folders, needs_shared, recorded
 from running import convert_case
 
-pytestmark = pytest.mark.skipif(not OTHER_RUNTIMES.is_dir(), reason="OpenCV 5 and OpenVINO are installed by tools/test")
+pytestmark = pytest.mark.skipif(
+    not OTHER_RUNTIMES.is_dir() and "CI" not in os.environ, reason="OpenCV 5 and OpenVINO are installed by tools/test"
+)
 CASES = [case for parent in (CONFORMANCE / "core", CONFORMANCE / "forks", ZOO) for case in case_folders(parent)]
 
 
@@ -57,7 +59,7 @@ def test_recorded_values(runtime, tmp_path, folder):
 def test_prelu_in_float16(runtime, tmp_path, folder):
     given, expected = recorded(folder)
     for name, got in runtime(saved(tmp_path, folder, fp16=True), given, expected).items():
-        assert_matches(got, expected[name], 4e-3)
+        assert_matches(got, expected[name], 1e-3)
 
 
 @needs_shared

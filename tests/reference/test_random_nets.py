@@ -13,6 +13,9 @@ from nets import inputs, layer, normal, write_net
 from reference.random_nets import Trunk, lone_layer, priors, ssd_head, yolo_head
 from running import convert, run
 
+SHRINKS_TO_NOTHING = 26
+TRUNK_SEEDS = [seed for seed in range(41) if seed != SHRINKS_TO_NOTHING]
+
 
 def check(files, model, input_shapes=None, **options):
     net = plan_conversion(files[0], None, Options.of(random_weights=True, input_shapes=input_shapes, **options)).net
@@ -23,29 +26,26 @@ def check(files, model, input_shapes=None, **options):
         assert_matches(got[name], want[name])
 
 
-def trunk_that_fits(r, folder):
-    """Some drawn nets shrink their input to nothing, which the converter refuses."""
-    for _ in range(10):
-        trunk = Trunk(r, forks=True)
-        files = write_net(folder, trunk.text)
-        try:
-            plan_conversion(files[0], None, Options(random_weights=True))
-        except ShapeError:
-            continue
-        return trunk, files
-    raise AssertionError("ten nets in a row were refused")
+def drawn_trunk(seed, folder):
+    trunk = Trunk(Random(seed), forks=True)
+    return trunk, write_net(folder, trunk.text)
 
 
-@pytest.mark.parametrize("seed", range(40))
+def test_a_trunk_that_shrinks_its_input_to_nothing_is_refused(tmp_path):
+    with pytest.raises(ShapeError, match="is larger than the bottom"):
+        convert(*drawn_trunk(SHRINKS_TO_NOTHING, tmp_path)[1], random_weights=True)
+
+
+@pytest.mark.parametrize("seed", TRUNK_SEEDS)
 def test_trunks_with_and_without_folding(seed, tmp_path):
-    _, files = trunk_that_fits(Random(seed), tmp_path)
+    _, files = drawn_trunk(seed, tmp_path)
     for optimize in (True, False):
         check(files, convert(*files, random_weights=True, optimize=optimize))
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", TRUNK_SEEDS)
 def test_one_dynamic_model_at_odd_and_even_sizes(seed, tmp_path):
-    trunk, files = trunk_that_fits(Random(-1 - seed), tmp_path)
+    trunk, files = drawn_trunk(seed, tmp_path)
     model = convert(*files, random_weights=True, dynamic="all")
     images, channels, height, width = trunk.shape
     for more in range(4):

@@ -9,7 +9,6 @@ import pytest
 import caffe2onnx
 from caffe2onnx import Error
 from caffe2onnx.conversion.plan import plan_conversion
-from caffe2onnx.errors import ShapeError
 from caffe2onnx.options import Options
 from caffe2onnx.reference import forward
 from caffe2onnx.validation.pycaffe import pycaffe_blobs
@@ -98,10 +97,7 @@ def test_caffe_confirms_trained_models(name):
 @pytest.mark.parametrize("seed", range(20))
 def test_the_reference_matches_caffe_on_random_nets(seed, tmp_path):
     text = Trunk(Random(seed), forks=False).text
-    try:
-        drawn = plan_conversion(write_net(tmp_path, text)[0], None, Options(random_weights=True)).net
-    except ShapeError as error:
-        pytest.skip(error.reason)
+    drawn = plan_conversion(write_net(tmp_path, text)[0], None, Options(random_weights=True)).net
     weights = {item.name: [blob.array() for blob in item.blobs] for item in drawn.layers if item.blobs}
     files = write_net(tmp_path, text, weights or None)
     plan = plan_conversion(files[0], files[1] if weights else None, Options())

@@ -102,7 +102,7 @@ def test_the_example_detects_something_in_its_picture(options):
     folder = ROOT / "examples" / "shapes-ssd"
     report = caffe2onnx.validate(*files_of(folder), inputs=folder / "io.npz", **options)
     assert report.passed, report.summary
-    assert report.checks[-1].comparison.rows > 0
+    assert report.checks[-1].comparison.rows == len(recorded(folder)[1]["detection_out"][0, 0]) > 0
     assert "proved little" not in notes(report)
     assert [dialect.name for dialect in report.dialects] == ["ssd"]
 
