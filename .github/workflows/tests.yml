@@ -13,9 +13,14 @@ concurrency:
   cancel-in-progress: true
 
 jobs:
-  tests:
+  step:
+    name: ${{ matrix.step }}
+    strategy:
+      fail-fast: false
+      matrix:
+        step: [lint, tests, oldest-runtime, install, pycaffe, native]
     runs-on: ubuntu-24.04
-    timeout-minutes: 90
+    timeout-minutes: 45
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
@@ -25,4 +30,4 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none
-      - run: .ci/run
+      - run: .ci/run ${{ matrix.step }}

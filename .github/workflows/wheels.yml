@@ -24,7 +24,8 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
-      - run: pipx run "cibuildwheel>=3,<4" --output-dir dist
+      - run: pip install --constraint .ci/constraints.txt cibuildwheel
+      - run: cibuildwheel --output-dir dist
       - uses: actions/upload-artifact@v4
         with:
           name: wheel-${{ matrix.os }}
@@ -38,7 +39,7 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
-      - run: pipx run build --sdist
+      - run: pip install --constraint .ci/constraints.txt build && python -m build --sdist
       - run: pip install dist/*.tar.gz && caffe2onnx library && caffe2onnx zoo check --offline shapes-ssd
       - uses: actions/upload-artifact@v4
         with:

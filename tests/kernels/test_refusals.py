@@ -93,5 +93,5 @@ def test_damaged_nodes_run_or_are_refused(make):
             run(node)
         except ERRORS as error:
             refusals.append(str(error))
-    assert 0 < len(refusals) < 150
+    assert len(refusals) == {"prior_box": 94, "detection_output": 64, "region": 78, "yolo_box": 74}[make.__name__]
     assert [text for text in refusals if f"caffe2onnx {node.op}: " not in text] == []

@@ -56,10 +56,8 @@ def test_reads_version_1():
 
 @pytest.mark.parametrize("name", [item.name for item in fields(Options) if item.name not in ("plugins", "uint8_nhwc")])
 def test_every_conversion_option_has_a_place(tmp_path, name):
-    try:
-        read(tmp_path, f"{HEAD}    options: {{{name}: }}\n")
-    except Error:
-        read(tmp_path, f"{HEAD}    preprocessing: {{{name}: }}\n")
+    section = "preprocessing" if name in ("swap_rb", "mean", "mean_per_channel", "scale") else "options"
+    assert [entry.name for entry in read(tmp_path, f"{HEAD}    {section}: {{{name}: }}\n")] == ["net"]
 
 
 @pytest.mark.parametrize(
