@@ -1,1 +1,1 @@
-"""An ONNX graph as plain data, the builder that makes one, and the writer. Only export and writer import onnx."""
+"""An ONNX graph as plain data, the builder that makes one, and the writer."""

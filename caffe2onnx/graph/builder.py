@@ -50,16 +50,14 @@ class Builder(NodeBuilder):
         return self.cast(self.vector([size]))
 
     def reshape(self, x: Value, sizes: Sequence[Size]) -> Value:
+        """One size may be -1, for whatever is left."""
         dims = [self.dim(size) for size in sizes]
         if -1 in dims and x.is_static and all(isinstance(dim, int) for dim in dims):
-            rest = math.prod(int(dim) for dim in x.shape) // -math.prod(int(dim) for dim in dims)
-            sizes = dims = [rest if dim == -1 else dim for dim in dims]  # type: ignore[assignment]
+            rest = math.prod(map(int, x.shape)) // -math.prod(map(int, dims))
+            return self.reshape(x, [rest if dim == -1 else int(dim) for dim in dims])
         if tuple(dims) == x.shape:
             return x
-        while x.producer and x.producer.op in ("Reshape", "Flatten") and (source := x.producer.inputs[0]):
-            if not source.is_static:
-                break
-            x = source
+        x = _before_reshaping(x)
         if tuple(dims) == x.shape:
             return x
         # A constant target is what other runtimes handle best: 0 copies a size, and -1 takes what is left.
@@ -142,12 +140,7 @@ class Builder(NodeBuilder):
         Returns the last state, then each collected value stacked along a new first axis.
         """
         if isinstance(trips, int) and 0 < trips <= unroll_up_to:
-            collected = []
-            for index in range(trips):
-                results = step(self.constant(index, INT64), *state)
-                state = results[: len(state)]
-                collected.append([self.Unsqueeze(value, [0]) for value in results[len(state) :]])
-            return [*state, *(self.concat(column, 0) for column in zip(*collected, strict=True))]
+            return self._unrolled(trips, state, step)
         inputs = [self.value(f"{self.scope}/trip", [], INT64), self.value(f"{self.scope}/running", [], BOOL)]
         inputs += [self.value(f"{self.scope}/state", value.shape, value.dtype) for value in state]
         with self.nested() as nodes:
@@ -161,3 +154,21 @@ class Builder(NodeBuilder):
             [*((value.dtype, value.shape) for value in state), *stacked],
             {"body": Graph(f"{self.scope}/body", inputs, outputs, nodes)},
         )
+
+    def _unrolled(self, trips: int, state: Sequence[Value], step: Callable[..., Sequence[Value]]) -> list[Value]:
+        collected = []
+        for index in range(trips):
+            results = step(self.constant(index, INT64), *state)
+            state = results[: len(state)]
+            collected.append([self.Unsqueeze(value, [0]) for value in results[len(state) :]])
+        return [*state, *(self.concat(column, 0) for column in zip(*collected, strict=True))]
+
+
+def _before_reshaping(x: Value) -> Value:
+    """The value that a run of reshapes began with, as far back as its sizes are static."""
+    while x.producer and x.producer.op in ("Reshape", "Flatten"):
+        source = x.producer.inputs[0]
+        if source is None or not source.is_static:
+            break
+        x = source
+    return x

@@ -1,14 +1,14 @@
 """From a builder's nodes to a graph: drops what no output needs, and gives everything a name of its own."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-from caffe2onnx.graph.builder import Builder
-from caffe2onnx.graph.model import Graph, Node, Value
+from caffe2onnx.graph.model import Graph, Value, all_nodes
+from caffe2onnx.graph.nodes import NodeBuilder
 from caffe2onnx.names import Names
 
 
 def finish(
-    g: Builder,
+    g: NodeBuilder,
     name: str,
     inputs: Sequence[Value],
     outputs: Mapping[str, Value],
@@ -29,26 +29,20 @@ def finish(
             chosen.setdefault(value, blob)
     graph = Graph(name, list(inputs), results, g.nodes)
     _prune(graph, set())
+    inputs_read = (x for node in all_nodes(graph) for x in node.inputs)
+    graph.constants = list(dict.fromkeys(x for x in inputs_read if x and x.constant is not None))
+    _give_names(graph, chosen, reserved=blobs)
+    return graph
+
+
+def _give_names(graph: Graph, chosen: Mapping[Value, str], reserved: Iterable[str]) -> None:
     nodes = list(all_nodes(graph))
-    graph.constants = list(dict.fromkeys(x for node in nodes for x in node.inputs if x and x.constant is not None))
-    value_names, node_names = Names([*chosen.values(), *blobs]), Names()
-    inner_inputs = [value for node in nodes for body in _bodies(node) for value in body.inputs]
+    value_names, node_names = Names([*chosen.values(), *reserved]), Names()
+    inner_inputs = [value for node in nodes for body in node.bodies for value in body.inputs]
     for value in (*graph.constants, *inner_inputs, *(output for node in nodes for output in node.outputs)):
         value.name = chosen.get(value) or value_names.fresh(value.name)
     for node in nodes:
         node.name = node_names.fresh(node.name)
-    return graph
-
-
-def all_nodes(graph: Graph) -> Iterator[Node]:
-    for node in graph.nodes:
-        yield node
-        for body in _bodies(node):
-            yield from all_nodes(body)
-
-
-def _bodies(node: Node) -> list[Graph]:
-    return [value for value in node.attributes.values() if isinstance(value, Graph)]
 
 
 def _prune(graph: Graph, needed: set[Value | None]) -> None:
@@ -57,7 +51,7 @@ def _prune(graph: Graph, needed: set[Value | None]) -> None:
     for node in reversed(graph.nodes):
         if needed.intersection(node.outputs):
             needed.update(node.inputs)
-            for body in _bodies(node):
+            for body in node.bodies:
                 _prune(body, needed)
             kept.append(node)
     graph.nodes = kept[::-1]

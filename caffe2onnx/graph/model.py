@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from caffe2onnx.tensor import Array, Tensor
 
-if TYPE_CHECKING:
-    from caffe2onnx.graph.builder import Builder
-
 DOMAIN = "caffe2onnx"
 DOMAIN_VERSION = 1
+SMALL_CONSTANT = 64
+"""A constant of up to this many elements is held in memory, and shape inference may read it."""
 
 Dim = int | str
 """A size, or the name of one that is known only at run time. Equal names mean equal sizes."""
@@ -24,6 +24,7 @@ ONNX_TYPES = {
     for name, code in {
         "float32": 1,
         "uint8": 2,
+        "int8": 3,
         "int32": 6,
         "int64": 7,
         "bool": 9,
@@ -34,11 +35,17 @@ ONNX_TYPES = {
 DTYPES = {code: dtype for dtype, code in ONNX_TYPES.items()}
 
 
+class Operators(Protocol):
+    """What a value needs of its builder: `Add`, `Mul` and the other operators."""
+
+    def __getattr__(self, op: str) -> Callable[..., Value]: ...
+
+
 @dataclass(eq=False, repr=False)
 class Value:
     """A tensor in the graph. Arithmetic on it adds nodes, so one formula serves Python's numbers and run-time sizes."""
 
-    builder: Builder
+    builder: Operators
     dtype: DType
     shape: tuple[Dim, ...]
     name: str
@@ -125,6 +132,10 @@ class Node:
     name: str
     domain: str = ""
 
+    @property
+    def bodies(self) -> list[Graph]:
+        return [value for value in self.attributes.values() if isinstance(value, Graph)]
+
 
 @dataclass(eq=False)
 class Graph:
@@ -141,3 +152,17 @@ class Graph:
 class Function:
     body: Graph
     attributes: tuple[str, ...]
+
+
+def all_nodes(graph: Graph) -> Iterator[Node]:
+    """Those in a Loop's body too."""
+    for node in graph.nodes:
+        yield node
+        for body in node.bodies:
+            yield from all_nodes(body)
+
+
+def attributes_as_text(attributes: Mapping[str, Any]) -> str:
+    """Equal for equal attributes only. An array's own text would leave out values."""
+    pairs = sorted(attributes.items())
+    return repr([(name, (x.dtype, x.shape, x.tobytes()) if isinstance(x, np.ndarray) else x) for name, x in pairs])

@@ -4,22 +4,29 @@ import itertools
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
 import numpy as np
 
 from caffe2onnx.errors import Error
 from caffe2onnx.graph import folding
-from caffe2onnx.graph.model import INT64, ONNX_TYPES, Dim, DType, Function, Node, Value
-from caffe2onnx.graph.shapes import RULES, Results, Shape, sizes_in
+from caffe2onnx.graph.inference import infer
+from caffe2onnx.graph.model import (
+    INT64,
+    ONNX_TYPES,
+    SMALL_CONSTANT,
+    Dim,
+    DType,
+    Function,
+    Node,
+    Value,
+    attributes_as_text,
+)
+from caffe2onnx.graph.shapes import Results, Shape, sizes_in
 from caffe2onnx.tensor import FLOAT, Tensor
-
-if TYPE_CHECKING:
-    from caffe2onnx.graph.builder import Builder
 
 # In these, a Python int takes the type of the other operands. Elsewhere it is an index.
 _ELEMENTWISE = frozenset("Add Clip Div Equal Greater GreaterOrEqual Less LessOrEqual Max Min Mul Pow Sub Where".split())
-_SMALL = 64
 
 
 class NodeBuilder:
@@ -49,17 +56,18 @@ class NodeBuilder:
 
     def value(self, name: str, shape: Shape, dtype: DType = FLOAT) -> Value:
         """A value that comes from outside: an input, or a node's result."""
-        sizes = tuple(self.symbol() if size is None else size for size in shape)
-        return Value(cast("Builder", self), np.dtype(dtype), sizes, name)
+        return Value(self, np.dtype(dtype), self._named(shape), name)
 
     def constant(self, values: Any, dtype: DType | None = None, name: str = "constant") -> Value:
         tensor = values if isinstance(values, Tensor) else Tensor.of(values, dtype)
         if tensor.dtype == np.float64 or dtype is not None:
             wanted = FLOAT if dtype is None else dtype
             tensor = tensor if tensor.dtype == wanted else folding.cast(tensor, wanted)
-        if tensor.size <= _SMALL:
-            tensor = Tensor.of(tensor.array())
-        key = (tensor.dtype, tensor.shape, tensor.array().tobytes() if tensor.size <= _SMALL else tensor.read)
+        content: Hashable = tensor.read
+        if tensor.size <= SMALL_CONSTANT:
+            array = tensor.array()
+            tensor, content = Tensor.of(array), array.tobytes()
+        key = (tensor.dtype, tensor.shape, content)
         if key not in self._constants:
             self._constants[key] = self.value(f"{self.scope}/{name}", tensor.shape, tensor.dtype)
             self._constants[key].constant = tensor
@@ -81,40 +89,31 @@ class NodeBuilder:
 
     def dims_in(self, vector: Value) -> tuple[Dim, ...]:
         """Names the elements of a vector of sizes that have no name yet."""
-        vector.sizes = tuple(self.symbol() if size is None else size for size in sizes_in(vector))
+        vector.sizes = self._named(sizes_in(vector))
         return vector.sizes
 
     def op(
         self, op: str, *operands: Any, outputs: int = 1, shape: Shape | None = None, **attributes: Any
     ) -> list[Value]:
-        """`shape` states the first result's shape where the caller knows more of it than the operator's rule."""
+        """`shape` states the first result's shape where the caller knows more of it than inference can."""
         inputs = self._inputs(op, operands)
-        key = (op, *map(id, inputs), outputs, repr(sorted(attributes.items())))
-        if key in self._known:
-            return self._known[key]
-        results = self._results(op, inputs, outputs, attributes)
-        if shape is not None:
-            results[0] = (results[0][0], shape)
-        if op == "Expand" and inputs[0] and tuple(results[0][1]) == inputs[0].shape:
-            return [inputs[0]]
-        constants = [x.constant for x in inputs if x is not None and x.constant is not None]
-        static = tuple(size for size in results[0][1] if isinstance(size, int))
-        if inputs and len(constants) == len(inputs) and len(static) == len(results[0][1]):
-            folded = folding.fold(op, constants, attributes, static)
-            if folded is not None:
-                name = inputs[0].name.rpartition("/")[2] if inputs[0] else "constant"
-                self._known[key] = [self.constant(folded, folded.dtype, name)]
-                return self._known[key]
-        self._known[key] = self.add_node(op, inputs, results, attributes)
+        key = (op, *map(id, inputs), outputs, attributes_as_text(attributes))
+        if key not in self._known:
+            results = self._results(op, inputs, outputs, attributes, shape)
+            if op == "Expand" and inputs[0] and tuple(results[0][1]) == inputs[0].shape:
+                return [inputs[0]]
+            folded = self._folded(op, inputs, attributes, results[0][1])
+            self._known[key] = [folded] if folded else self.add_node(op, inputs, results, attributes)
         return self._known[key]
 
     def add_node(
         self, op: str, inputs: Sequence[Value | None], results: Results, attributes: dict[str, Any], domain: str = ""
     ) -> list[Value]:
         name = f"{self.scope}/{op}"
-        # Results that a rule gives the same list of sizes also share the names of the unknown ones.
-        named = {id(shape): self.value("", shape).shape for _, shape in results}
-        node = Node(op, list(inputs), [self.value(name, named[id(s)], t) for t, s in results], attributes, name, domain)
+        # Results with the same list of sizes also share the names of the unknown ones.
+        named = {id(shape): self._named(shape) for _, shape in results}
+        outputs = [Value(self, np.dtype(dtype), named[id(shape)], name) for dtype, shape in results]
+        node = Node(op, list(inputs), outputs, attributes, name, domain)
         for output in node.outputs:
             output.producer = node
         self.nodes.append(node)
@@ -133,35 +132,51 @@ class NodeBuilder:
     def _single(self, op: str, *operands: Any, **attributes: Any) -> Value:
         return self.op(op, *operands, **attributes)[0]
 
-    def _results(self, op: str, inputs: list[Value | None], outputs: int, attributes: dict[str, Any]) -> Results:
-        # The rules cover the forms that the built-in layers use; a plugin may use any other.
-        if op in RULES and not {"auto_pad", "ceil_mode", "output_padding", "output_shape"}.intersection(attributes):
-            try:
-                return RULES[op](*inputs, **attributes)[:outputs]
-            except TypeError:
-                pass
-        from caffe2onnx.graph.export import infer_with_onnx
+    def _named(self, shape: Shape) -> tuple[Dim, ...]:
+        return tuple([self.symbol() if size is None else size for size in shape])
 
-        return infer_with_onnx(op, inputs, outputs, attributes, self.opset)
+    def _results(
+        self, op: str, inputs: list[Value | None], outputs: int, attributes: dict[str, Any], stated: Shape | None
+    ) -> Results:
+        results: Results = []
+        for dtype, inferred in infer(op, inputs, outputs, attributes, self.opset):
+            shape = inferred if results or stated is None else stated
+            if shape is None:
+                raise Error(f"ONNX cannot tell how many axes the result of {op} has", "state its sizes with shape=.")
+            results.append((dtype, shape))
+        return results
+
+    def _folded(self, op: str, inputs: list[Value | None], attributes: dict[str, Any], shape: Shape) -> Value | None:
+        """The result as a constant, if it can be computed now."""
+        constants = [x.constant for x in inputs if x is not None and x.constant is not None]
+        if not inputs or inputs[0] is None or len(constants) < len(inputs):
+            return None
+        static = tuple(size for size in shape if isinstance(size, int))
+        tensor = folding.fold(op, constants, attributes, static) if len(static) == len(shape) else None
+        return self.constant(tensor, tensor.dtype, inputs[0].name.rpartition("/")[2]) if tensor else None
 
     def _inputs(self, op: str, operands: Sequence[Any]) -> list[Value | None]:
         data = operands[1:] if op == "Where" else operands
         values = sorted((x for x in data if isinstance(x, Value)), key=lambda x: x.constant is not None)
-        peer = values[0].dtype if values else FLOAT
+        peer_type = values[0].dtype if values else FLOAT
+        int_type = peer_type if op in _ELEMENTWISE else INT64
         # Resize's scales are float32 whatever it resizes.
-        real = peer if peer.kind == "f" and op not in ("Resize", "Cast") else FLOAT
+        float_type = peer_type if peer_type.kind == "f" and op != "Resize" else FLOAT
         inputs: list[Value | None] = []
         for operand in operands:
-            if isinstance(operand, list | tuple) and all(isinstance(item, int | Value) for item in operand):
-                operand = self.vector(operand)
-                self.dims_in(operand)
-            elif isinstance(operand, int):
-                operand = self.constant(operand, peer if op in _ELEMENTWISE else INT64)
-            elif operand is not None and not isinstance(operand, Value):
-                operand = self.constant(operand)
-            if operand and operand.constant and operand.dtype.kind == "f" and operand.dtype != real and op != "Cast":
-                operand = self.Cast(operand, to=ONNX_TYPES[real])
-            inputs.append(operand)
+            x = self._as_value(operand, int_type)
+            if x and x.constant and x.dtype.kind == "f" and x.dtype != float_type and op != "Cast":
+                x = self.Cast(x, to=ONNX_TYPES[float_type])
+            inputs.append(x)
         while inputs and inputs[-1] is None:
             inputs.pop()
         return inputs
+
+    def _as_value(self, operand: Any, int_type: DType) -> Value | None:
+        if operand is None or isinstance(operand, Value):
+            return operand
+        if isinstance(operand, list | tuple) and all(isinstance(item, int | Value) for item in operand):
+            vector = self.vector(operand)
+            self.dims_in(vector)
+            return vector
+        return self.constant(operand, int_type if isinstance(operand, int) else None)

@@ -9,7 +9,7 @@ import onnx
 from google.protobuf.message import Message
 
 from caffe2onnx.files import atomic_write
-from caffe2onnx.graph.export import tensor_header
+from caffe2onnx.graph.messages import tensor_header
 from caffe2onnx.graph.model import Value
 from caffe2onnx.tensor import Tensor
 

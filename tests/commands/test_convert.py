@@ -49,12 +49,16 @@ def test_the_model_records_how_it_was_made():
     assert {"dynamic": "batch", "opset": 18}.items() <= json.loads(recorded_as["caffe2onnx.options"]).items()
 
 
-@pytest.mark.parametrize("arguments", [["--help"], ["inspect", *FILES]], ids=["help", "inspect"])
-def test_quick_commands_do_not_import_onnx(arguments):
+@pytest.mark.parametrize(
+    ("arguments", "unneeded"),
+    [(["--help"], {"numpy", "onnx", "onnxruntime", "rich", "PIL"}), (["inspect", *FILES], {"onnxruntime", "PIL"})],
+    ids=["help", "inspect"],
+)
+def test_quick_commands_import_only_what_they_need(arguments, unneeded):
     log = python("-X", "importtime", "-m", "caffe2onnx", *arguments).stderr
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "click" in imported
-    assert not imported & ({"onnx", "onnxruntime"} | ({"numpy", "rich", "PIL"} if "--help" in arguments else set()))
+    assert not imported & unneeded
 
 
 @pytest.mark.parametrize(("before", "after"), [(None, "1"), ("0", "0")])

@@ -32,6 +32,6 @@ def test_every_converter_has_a_reference():
     assert {name for name, converter in registry_with([]).items() if converter.is_built_in} == REFERENCES.keys()
 
 
-def test_the_reference_does_not_import_onnx():
-    code = "import sys, caffe2onnx.reference; sys.exit('onnx' in sys.modules or 'onnxruntime' in sys.modules)"
+def test_the_reference_does_not_import_onnxruntime():
+    code = "import sys, caffe2onnx.reference; sys.exit('onnxruntime' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

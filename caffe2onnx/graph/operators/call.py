@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from caffe2onnx.graph.builder import Builder
-from caffe2onnx.graph.finish import all_nodes, finish
-from caffe2onnx.graph.model import DOMAIN, INT64, AttributeReference, Function, Graph, Size, Value
+from caffe2onnx.graph.finish import finish
+from caffe2onnx.graph.model import DOMAIN, INT64, AttributeReference, Function, Graph, Size, Value, all_nodes
 from caffe2onnx.graph.shapes import Results
 from caffe2onnx.tensor import FLOAT
 
@@ -41,8 +41,9 @@ class Attributes:
         return self._reference(name, "value_ints") if self._by_reference else self._g.constant(self[name], INT64)
 
     def _reference(self, name: str, kind: str) -> Value:
-        result = (FLOAT if "float" in kind else INT64, [None] * kind.endswith("s"))
-        return self._g.add_node("Constant", [], [result], {kind: AttributeReference(name)})[0]
+        dtype = FLOAT if "float" in kind else INT64
+        shape = [None] if kind.endswith("s") else []
+        return self._g.add_node("Constant", [], [(dtype, shape)], {kind: AttributeReference(name)})[0]
 
 
 @dataclass(frozen=True)
