@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import onnx
@@ -10,7 +9,7 @@ import onnx
 from caffe2onnx.conversion.model import Model, build_model
 from caffe2onnx.conversion.plan import plan_conversion
 from caffe2onnx.errors import ConversionWarning
-from caffe2onnx.files import PathLike
+from caffe2onnx.files import PathLike, output_path
 from caffe2onnx.options import Options
 
 
@@ -38,7 +37,7 @@ def convert_to_file(
     prototxt: PathLike, caffemodel: PathLike | None = None, *, output: PathLike, **options: Any
 ) -> None:
     """As `convert`, but streams the weights into `output`, which is replaced only when the new model is whole."""
-    _model(prototxt, caffemodel, Options.of(**options)).save(Path(output))
+    _model(prototxt, caffemodel, Options.of(**options)).save(output_path(output))
 
 
 def _model(prototxt: PathLike, caffemodel: PathLike | None, options: Options) -> Model:

@@ -17,6 +17,13 @@ from caffe2onnx.errors import Error
 COMMANDS = ("convert", "validate", "run", "inspect", "zoo", "library")
 
 
+def _unwind_on_signals() -> None:
+    """Ends as Ctrl-C does, which removes a partial output. A signal that is ignored, as under nohup, stays so."""
+    for number in signal.Signals:
+        if number.name in ("SIGTERM", "SIGHUP", "SIGQUIT") and signal.getsignal(number) is signal.SIG_DFL:
+            signal.signal(number, lambda received, _: sys.exit(128 + received))
+
+
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
@@ -26,8 +33,7 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         if threading.current_thread() is threading.main_thread():
-            # Unwinds as Ctrl-C does, which removes a partial output.
-            signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+            _unwind_on_signals()
         try:
             return super().invoke(ctx)
         except Error as error:

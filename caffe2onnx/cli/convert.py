@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from caffe2onnx.cli.flags import FILE, conversion_flags
+from caffe2onnx.cli.output_file import OUTPUT_FILE
 from caffe2onnx.cli.terminal import count_text, progress_bar, say, shape_text, show_notes, size_text
 from caffe2onnx.cli.validate import show_report
 from caffe2onnx.errors import printable
+from caffe2onnx.files import is_stream
 
 if TYPE_CHECKING:
     from caffe2onnx.conversion.model import Model
@@ -17,7 +19,7 @@ if TYPE_CHECKING:
 @click.command("convert")
 @click.argument("prototxt", type=FILE)
 @click.argument("caffemodel", type=FILE, required=False)
-@click.option("-o", "--output", type=FILE, help="Where to write.  [default: the weights' stem + .onnx, here]")
+@click.option("-o", "--output", type=OUTPUT_FILE, help="Where to write.  [default: the weights' stem + .onnx, here]")
 @click.option("--validate", is_flag=True, help="Then check the model as the command validate does.")
 @conversion_flags
 def command(prototxt: Path, caffemodel: Path | None, output: Path | None, validate: bool, **flags: Any) -> None:
@@ -41,7 +43,8 @@ def command(prototxt: Path, caffemodel: Path | None, output: Path | None, valida
     if validate:
         from caffe2onnx.validation.api import validate_plan
 
-        report = validate_plan(plan, onnx=output)
+        # A stream cannot be read back, but converting again gives the same bytes.
+        report = validate_plan(plan, onnx=None if is_stream(output) else output)
         click.echo()
         show_report(report)
         click.get_current_context().exit(0 if report.passed else 1)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from caffe2onnx.cli.flags import FILE, preprocessing_flags
+from caffe2onnx.cli.output_file import OUTPUT_FILE
 from caffe2onnx.cli.terminal import count_text, say, say_json, say_table, shape_text, show_warning
 from caffe2onnx.errors import Error, printable
 
@@ -22,7 +23,9 @@ _INDENT = " " * 8
 @click.command("run")
 @click.argument("model", type=FILE)
 @click.argument("picture", type=FILE)
-@click.option("-o", "--output", type=FILE, help="Draw the boxes, segmentation or classes into this picture file.")
+@click.option(
+    "-o", "--output", type=OUTPUT_FILE, help="Draw the boxes, segmentation or classes into this picture file."
+)
 @preprocessing_flags
 @click.option("--labels", type=FILE, help="The classes' names: one on each line, or an SSD labelmap.")
 @click.option("--threshold", default=0.5, show_default=True, help="Show the detections that score more.")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from caffe2onnx.cli.flags import FILE
+from caffe2onnx.cli.output_file import OUTPUT_FILE
 from caffe2onnx.cli.terminal import progress_bar, say, say_json, say_table, show_warning
 from caffe2onnx.errors import Error, file_errors
 
@@ -91,7 +92,7 @@ def fetch(names: tuple[str, ...], manifest: Path | None, models_dir: Path | None
 @click.option("--offline", is_flag=True, help="Download nothing: skip the models that are not at hand.")
 @shard_flag
 @click.option("--plugin", "plugins", type=FILE, metavar="FILE.py", multiple=True, help="Your own converters.")
-@click.option("--junit", type=FILE, help="Also write a JUnit XML report.")
+@click.option("--junit", type=OUTPUT_FILE, help="Also write a JUnit XML report.")
 @json_flag
 def check(
     names: tuple[str, ...],

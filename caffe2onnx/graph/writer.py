@@ -1,14 +1,13 @@
 """Streams a model to a file, byte for byte as `onnx.save` would write it, holding one chunk of weights at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
 from pathlib import Path
 from typing import TypeVar
 
 import onnx
 from google.protobuf.message import Message
 
-from caffe2onnx.files import atomic_write
+from caffe2onnx.files import atomic_writes
 from caffe2onnx.graph.messages import tensor_header
 from caffe2onnx.graph.model import Value
 from caffe2onnx.tensor import Tensor
@@ -40,15 +39,12 @@ def write_model(
         files[data_file(path)] = data
     sizes = {target: _length(pieces) for target, pieces in files.items()}
     done = 0
-    with ExitStack() as unfinished:
-        for target, pieces in files.items():
-            file = unfinished.enter_context(atomic_write(target))
+    with atomic_writes(list(files)) as opened:
+        for file, pieces in zip(opened, files.values(), strict=True):
             for chunk in _chunks(pieces):
                 done += file.write(chunk)
                 if progress:
                     progress(done, sum(sizes.values()))
-            # A full disk must show before either file is renamed.
-            file.flush()
     return sizes
 
 

@@ -54,10 +54,11 @@ class Entry:
     def is_downloadable(self) -> bool:
         return all(file.url for file in self.files)
 
+    def files_in_options(self, folder: Path) -> list[Path]:
+        return Options.of(**in_folder({**self.options, **self.preprocessing}, folder)).files()
+
     def files_read(self, folder: Path) -> list[Path]:
-        """Also those that only an option names, and the recording."""
-        options = Options.of(**in_folder({**self.options, **self.preprocessing}, folder))
-        return [*(folder / file.name for file in self.files), *options.files(), folder / RECORDING]
+        return [*(folder / file.name for file in self.files), *self.files_in_options(folder), folder / RECORDING]
 
     def to_json(self, found_in: Path | None) -> dict[str, Any]:
         told = ("name", "description", "licence", "source", "options", "preprocessing", "tolerance")

@@ -16,6 +16,7 @@ Progress = Callable[[int, int], None]
 """Takes the bytes done and their total."""
 
 _CHUNK_BYTES = 2**16
+_CORRECT_THE_NAME = "put the file there, or correct its name in the manifest."
 
 
 class Absent(Error):
@@ -51,36 +52,48 @@ class Store:
         """A folder whose files match their checksums."""
         folder, cached = self.find(entry), cache_folder() / entry.name
         if folder in (None, cached) and entry.is_downloadable and not self.offline:
+            folder = cached
             for file in entry.files:
                 with self.progress(f"{entry.name}/{file.name}") as progress:
-                    _download(file, cached, progress)
-            return cached
-        if folder is None:
-            raise Absent(self._why_absent(entry))
-        for file in entry.files:
-            _verify(folder / file.name, file.checksum)
+                    download(file, cached, progress)
+        elif folder is None:
+            raise self.absence(entry)
+        else:
+            for file in entry.files:
+                verify(folder / file.name, file.checksum)
+        for path in entry.files_in_options(folder):
+            _require(path)
         return folder
+
+    def absence(self, entry: Entry) -> Error:
+        """Why no folder has the model. A file of the manifest's own that is missing is a mistake, and not `Absent`."""
+        for folder in self._folders(entry):
+            missing = _missing(entry, folder)
+            if folder == entry.folder or len(missing) < len(entry.files):
+                reason = f"{folder} lacks {', '.join(file.name for file in missing)}"
+                return Absent(reason) if all(file.url for file in missing) else Error(reason, _CORRECT_THE_NAME)
+        if entry.is_downloadable:
+            return Absent("not downloaded")
+        reason = f"no URL for {', '.join(file.name for file in entry.files if not file.url)}"
+        return Absent(f"{reason}; it comes from {entry.source}" if entry.source else reason)
 
     def _folders(self, entry: Entry) -> list[Path]:
         chosen = self.models_dir / entry.name if self.models_dir else None
         return [*filter(None, [chosen, entry.folder]), cache_folder() / entry.name]
 
-    def _why_absent(self, entry: Entry) -> str:
-        for folder in self._folders(entry):
-            if folder == entry.folder or len(_missing(entry, folder)) < len(entry.files):
-                return f"{folder} lacks {', '.join(_missing(entry, folder))}"
-        if entry.is_downloadable:
-            return "not downloaded"
-        lacking = ", ".join(file.name for file in entry.files if not file.url)
-        return f"no URL for {lacking}" + f"; it comes from {entry.source}" * bool(entry.source)
 
-
-def _missing(entry: Entry, folder: Path) -> list[str]:
+def _missing(entry: Entry, folder: Path) -> list[ModelFile]:
     with file_errors(folder):
-        return [file.name for file in entry.files if not (folder / file.name).is_file()]
+        return [file for file in entry.files if not (folder / file.name).is_file()]
 
 
-def _verify(path: Path, checksum: str | None) -> None:
+def _require(path: Path) -> None:
+    with file_errors(path):
+        if not path.is_file():
+            raise Error(f"{path.parent} lacks {path.name}", _CORRECT_THE_NAME)
+
+
+def verify(path: Path, checksum: str | None) -> None:
     if checksum is None:
         return
     algorithm = checksum.partition(":")[0]
@@ -93,7 +106,7 @@ def _verify(path: Path, checksum: str | None) -> None:
         )
 
 
-def _download(file: ModelFile, folder: Path, progress: Progress) -> None:
+def download(file: ModelFile, folder: Path, progress: Progress) -> None:
     """pooch keeps a file that matches its checksum, and replaces any other only with one that does."""
     import requests
 

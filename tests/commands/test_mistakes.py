@@ -205,10 +205,11 @@ def test_a_full_disk(tmp_path):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs signals")
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_an_interruption(tmp_path, number):
-    # A job in the background inherits an ignored SIGINT.
-    process = large_conversion(tmp_path, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
+def test_an_interruption(tmp_path, name):
+    number = signal.Signals[name]
+    # A job in the background inherits an ignored SIGINT, and one under nohup an ignored SIGHUP.
+    process = large_conversion(tmp_path, preexec_fn=lambda: signal.signal(number, signal.SIG_DFL))
     while process.poll() is None and not any(path.stat().st_size > 2**20 for path in tmp_path.glob(".*.partial")):
         time.sleep(0.005)
     process.send_signal(number)

@@ -90,6 +90,19 @@ def test_no_failure_stops_the_rest(own, monkeypatch):
         assert word in models[name]["message"]
 
 
+def test_a_missing_file_of_the_manifests_own_is_a_failure(own):
+    own("good")
+    own("folder", text=None, folder="models/misspelt")
+    own("weights", weights="misspelt.caffemodel")
+    own("extra", files=["misspelt.npz"])
+    flags = own("mean", recording={"in/data": X}, preprocessing={"mean": "misspelt.npy"})
+    status, models = check(*flags)
+    assert (status, models.pop("good")["status"]) == (1, "passed")
+    assert set(statuses(models).values()) == {"failed"}
+    assert all("misspelt" in model["message"] for model in models.values())
+    assert "4 of 5 could not be fetched" in cli("zoo", "fetch", *flags).stderr
+
+
 def test_compares_with_the_recording_at_its_size_and_within_the_tolerance(own):
     right, off = ({"in/data": X, "out/out": np.maximum(X, 0) * factor} for factor in (1, 1.01))
     own("right", recording=right, preprocessing={"mean": 100})
