@@ -1,8 +1,8 @@
 // Runs one kernel without onnxruntime, on the CPU or through CUDA (real or emulated), for tests/kernels/harness.py.
 #include <algorithm>
 #include <chrono>
-#include <cmath>
 #include <cstring>
+#include <deque>
 #include <map>
 #include <memory>
 
@@ -159,32 +159,51 @@ class PlainCall final : public Call {
   size_t scratch_used_ = 0;
 };
 
-Operator FindOperator(const DeviceKernels& kernels, const std::string& name, const Array* inputs) {
-  for (const Operator& op : Operators(kernels)) {
+Operator FindOperator(bool on_device, const std::string& name, const Array* inputs) {
+  for (const Operator& op : Operators(on_device ? cuda::kKernels : cpu::kKernels)) {
     const auto same_type = [](const Operator::Input& wanted, const Array& given) { return wanted.type == given.type; };
     if (op.name == name && std::equal(op.inputs.begin(), op.inputs.end(), inputs, same_type)) return op;
   }
   throw std::logic_error("no operator " + name + " takes these types");
 }
 
-}  // namespace
-
-// Returns null, or the error's message. `seconds` receives the time of the fastest run.
-CAFFE2ONNX_EXPORT const char* RunNode(const char* name, bool on_device, const Array* inputs, const Array* attributes,
-                                      int attribute_count, int runs, double* seconds,
-                                      void* (*new_output)(int rank, const int64_t* sizes)) {
+// Returns null, or the message of what `work` threw.
+template <class Work>
+const char* MessageOf(Work work) {
   static std::string message;
   try {
-    const Operator op = FindOperator(on_device ? cuda::kKernels : cpu::kKernels, name, inputs);
-    const Kernel kernel = op.create(ArrayAttributes(attributes, attribute_count));
-    PlainCall call(op, on_device, inputs);
-    *seconds = INFINITY;
-    for (int run = 0; run < runs; ++run) *seconds = std::min(*seconds, call.Run(kernel));
-    call.Deliver(new_output);
+    work();
     return nullptr;
   } catch (const std::exception& error) {
-    return (message = error.what()).c_str();
+    message = error.what();
+    return message.c_str();
   }
+}
+
+}  // namespace
+
+CAFFE2ONNX_EXPORT const char* RunNode(const char* name, bool on_device, const Array* attributes, int attribute_count,
+                                      const Array* inputs, void* (*new_output)(int rank, const int64_t* sizes)) {
+  return MessageOf([&] {
+    const Operator op = FindOperator(on_device, name, inputs);
+    const Kernel kernel = op.create(ArrayAttributes(attributes, attribute_count));
+    PlainCall call(op, on_device, inputs);
+    call.Run(kernel);
+    call.Deliver(new_output);
+  });
+}
+
+// `inputs` holds `sets` complete sets of inputs, which the runs take in turn. `seconds` receives each run's time.
+CAFFE2ONNX_EXPORT const char* TimeNode(const char* name, bool on_device, const Array* attributes, int attribute_count,
+                                       const Array* inputs, int sets, int runs, double* seconds) {
+  return MessageOf([&] {
+    const Operator op = FindOperator(on_device, name, inputs);
+    const Kernel kernel = op.create(ArrayAttributes(attributes, attribute_count));
+    std::deque<PlainCall> calls;
+    for (int set = 0; set < sets; ++set) calls.emplace_back(op, on_device, inputs + set * op.inputs.size());
+    for (PlainCall& call : calls) call.Run(kernel);  // The first run allocates.
+    for (int run = 0; run < runs; ++run) seconds[run] = calls[run % sets].Run(kernel);
+  });
 }
 
 }  // namespace caffe2onnx

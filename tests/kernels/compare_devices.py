@@ -15,7 +15,7 @@ from kernels.nodes import recorded_nodes
 
 def outcome(harness, node, device):
     try:
-        return harness.run(node, device)[0]
+        return harness.run(node, device)
     except KernelError as error:
         return str(error)
 

@@ -23,7 +23,7 @@ class _Array(ctypes.Structure):
     )
 
 
-def _describe(arrays):
+def _describe(named_arrays):
     described = [
         _Array(
             name.encode(),
@@ -32,7 +32,7 @@ def _describe(arrays):
             (ctypes.c_int64 * array.ndim)(*array.shape),
             array.ctypes.data,
         )
-        for name, array in arrays.items()
+        for name, array in named_arrays
     ]
     return (_Array * len(described))(*described)
 
@@ -43,24 +43,35 @@ def _as_stored(attribute):
 
 
 class Harness:
-    def __init__(self, path):
-        self._run_node = ctypes.CDLL(str(path)).RunNode
-        self._run_node.restype = ctypes.c_char_p
+    """A device is "cpu" or "cuda"."""
 
-    def run(self, node, device, runs=1):
-        """The outputs on "cpu" or "cuda", and the seconds that the fastest run took."""
-        inputs = {str(at): np.asarray(array, order="C") for at, array in enumerate(node.inputs)}
-        attributes = {name: _as_stored(value) for name, value in node.attributes.items()}
-        outputs, seconds = [], ctypes.c_double()
+    def __init__(self, path):
+        self._library = ctypes.CDLL(str(path))
+
+    def run(self, node, device):
+        outputs = []
 
         @NEW_OUTPUT
         def new_output(rank, sizes):
             outputs.append(np.empty(sizes[:rank], node.output_types[len(outputs)]))
             return outputs[-1].ctypes.data
 
-        arrays = _describe(inputs), _describe(attributes), len(attributes)
-        if error := self._run_node(
-            node.op.encode(), device == "cuda", *arrays, runs, ctypes.byref(seconds), new_output
-        ):
-            raise KernelError(error.decode())
-        return outputs, seconds.value
+        _call(self._library.RunNode, [node], device, new_output)
+        return outputs
+
+    def seconds(self, nodes, device, runs):
+        """The time of each run. The runs take the nodes in turn, which may differ only in their inputs."""
+        seconds = (ctypes.c_double * runs)()
+        _call(self._library.TimeNode, nodes, device, len(nodes), runs, seconds)
+        return list(seconds)
+
+
+def _call(function, nodes, device, *arguments):
+    attributes = [(name, _as_stored(value)) for name, value in nodes[0].attributes.items()]
+    inputs = [("", np.asarray(array, order="C")) for node in nodes for array in node.inputs]
+    function.restype = ctypes.c_char_p
+    error = function(
+        nodes[0].op.encode(), device == "cuda", _describe(attributes), len(attributes), _describe(inputs), *arguments
+    )
+    if error:
+        raise KernelError(error.decode())
