@@ -8,7 +8,8 @@ namespace caffe2onnx::cuda {
 namespace {
 
 // A block for each image and class.
-__global__ void SuppressClasses(DetectionBatch batch, SuppressionScratch scratch, int* counts) {
+__global__ void __launch_bounds__(kBlockThreads)
+    SuppressClasses(DetectionBatch batch, SuppressionScratch scratch, int* counts) {
   const int image = blockIdx.x / batch.classes, label = blockIdx.x % batch.classes;
   int kept = 0;
   if (label != batch.background) {
@@ -45,13 +46,14 @@ __global__ void KeepBest(DetectionBatch batch, SuppressionScratch scratch, int* 
 
 // One block. It turns each list's length into its first row, and appends the total.
 __global__ void NumberRows(int lists, int* counts) {
-  __shared__ int sums[kThreads];
-  const int64_t threads = blockDim.x, thread = threadIdx.x;
-  const auto first = static_cast<int>(lists * thread / threads), end = static_cast<int>(lists * (thread + 1) / threads);
+  __shared__ int sums[kBlockThreads];
+  const int thread = threadIdx.x, share = lists / blockDim.x + 1;
+  const int first = Min(thread * share, lists), end = Min(first + share, lists);
   int sum = 0;
   for (int list = first; list < end; ++list) sum += counts[list];
   sums[thread] = sum;
   __syncthreads();
+  if (first == end) return;
   int row = 0;
   for (int earlier = 0; earlier < thread; ++earlier) row += sums[earlier];
   for (int list = first; list < end; ++list) {
@@ -59,7 +61,7 @@ __global__ void NumberRows(int lists, int* counts) {
     counts[list] = row;
     row += count;
   }
-  if (thread == threads - 1) counts[lists] = row;
+  if (end == lists) counts[lists] = row;
 }
 
 // A block for each image and class.

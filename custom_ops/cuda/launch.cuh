@@ -1,5 +1,5 @@
 // Launching kernels, and sharing work among their threads. The kernels use only blocks, barriers, shared memory and
-// atomicAdd, and are launched through a plain function, so that tests/emulator can run them on the host.
+// atomics, and are launched through a plain function, so that tests/emulator can run them on the host.
 #pragma once
 
 #include "common/arithmetic.h"
@@ -7,24 +7,30 @@
 
 namespace caffe2onnx::cuda {
 
-// Kernels work with any block of at most this many threads.
-constexpr int kThreads = 256;
+// Kernels work with any smaller block too, which is what the emulator gives them.
+constexpr int kBlockThreads = 512;  // Where a block shares one task.
+constexpr int kItemThreads = 64;    // Where each thread has its own. Small blocks spread a small head over the chip.
 
 template <class... Parameters, class... Arguments>
-void LaunchBlocks(const Call& call, int blocks, void (*kernel)(Parameters...), const Arguments&... arguments) {
+void Launch(const Call& call, int blocks, int threads, void (*kernel)(Parameters...), const Arguments&... arguments) {
   if (blocks == 0) return;
   cudaLaunchConfig_t config{};
   config.gridDim.x = blocks;
-  config.blockDim.x = kThreads;
+  config.blockDim.x = threads;
   config.gridDim.y = config.gridDim.z = config.blockDim.y = config.blockDim.z = 1;
   config.stream = StreamOf(call);
   Check(cudaLaunchKernelEx(&config, kernel, arguments...));
 }
 
+template <class Function, class... Arguments>
+void LaunchBlocks(const Call& call, int blocks, Function kernel, const Arguments&... arguments) {
+  Launch(call, blocks, kBlockThreads, kernel, arguments...);
+}
+
 // For a kernel that uses ForEachInGrid.
 template <class Function, class... Arguments>
 void LaunchItems(const Call& call, int items, Function kernel, const Arguments&... arguments) {
-  LaunchBlocks(call, items / kThreads + (items % kThreads != 0), kernel, arguments...);
+  Launch(call, items / kItemThreads + (items % kItemThreads != 0), kItemThreads, kernel, arguments...);
 }
 
 // These share the indices below `count` among threads. Counting unsigned, the last step cannot overflow.

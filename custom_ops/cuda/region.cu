@@ -16,7 +16,8 @@ __global__ void DecodeRows(RegionHead head, const float* anchor_sizes, float* ou
 }
 
 // A block for each image and class. It zeroes the class's column, and then writes back the survivors' scores.
-__global__ void SuppressClasses(RegionHead head, SuppressionScratch scratch, float* output) {
+__global__ void __launch_bounds__(kBlockThreads)
+    SuppressClasses(RegionHead head, SuppressionScratch scratch, float* output) {
   const int image = blockIdx.x / head.classes, label = blockIdx.x % head.classes, stride = head.Channels();
   float* rows = output + image * head.Boxes() * stride;
   float* column = rows + kFirstClass + label;

@@ -64,16 +64,14 @@ class BlockSuppressor {
 
  private:
   static constexpr int kChunkSize = 512;
+  static constexpr int kTileSize = 32;  // A mask has a bit for each candidate of a tile.
 
   struct Chunk {
     Key unsorted[kChunkSize], keys[kChunkSize];
     Box boxes[kChunkSize];
-    float overlaps[kChunkSize];  // The worst with any kept box. A verdict would not do, as eta moves the limit.
+    unsigned conflicts[kChunkSize];  // The candidates of its tile that would suppress each. See MarkConflicts.
     int size;
   };
-
-  // NaN is the worst overlap of all, since no limit allows it.
-  __device__ static float Worse(float a, float b) { return b > a || b != b ? b : a; }
 
   __device__ int Gather(const ClassScores& scores) {
     __shared__ int count;
@@ -86,7 +84,7 @@ class BlockSuppressor {
     return count;
   }
 
-  // Sorts the candidates in [cut, ceiling) into the chunk, and sets them against the boxes of earlier chunks.
+  // Sorts the candidates in [cut, ceiling) into the chunk.
   template <class BoxAt>
   __device__ void Load(Chunk& chunk, int count, Key cut, Key ceiling, BoxAt box_at) const {
     if (threadIdx.x == 0) chunk.size = 0;
@@ -101,33 +99,65 @@ class BlockSuppressor {
       const Box box = box_at(keys_.Index(key));
       int rank = 0;
       for (int other = 0; other < size; ++other) rank += chunk.unsorted[other] > key;
-      float overlap = 0;
-      for (int k = 0; k < kept_ && limit_.Allows(overlap); ++k) overlap = Worse(overlap, Overlap(box, kept_boxes_[k]));
       chunk.keys[rank] = key;
       chunk.boxes[rank] = box;
-      chunk.overlaps[rank] = overlap;
+      chunk.conflicts[rank] = 0;
     });
     __syncthreads();
   }
 
-  // All threads find the same next survivor, and then share the candidates after it. No thread reads those before
-  // the barrier, so one barrier for each survivor is enough.
+  // Decides a tile of candidates at a time. One limit must hold for a whole tile, so a tile is a single candidate for
+  // as long as eta still moves the limit.
   __device__ void Sweep(Chunk& chunk, int size) {
-    for (int next = 0; next < size && kept_ < most_kept_; ++next) {
-      if (!limit_.Allows(chunk.overlaps[next])) continue;
-      const Box survivor = chunk.boxes[next];
-      if (threadIdx.x == 0) {
-        kept_keys_[kept_] = chunk.keys[next];
-        kept_boxes_[kept_] = survivor;
-      }
-      ++kept_;
-      limit_.TightenAfterKeeping();
-      ForEachInBlock(size - next - 1, [&](int later) {
-        const int i = next + 1 + later;
-        chunk.overlaps[i] = Worse(chunk.overlaps[i], Overlap(chunk.boxes[i], survivor));
-      });
-      __syncthreads();
+    for (int first = 0; first < size && kept_ < most_kept_;) {
+      OverlapLimit next_limit = limit_;
+      next_limit.TightenAfterKeeping();
+      const int tile = next_limit.threshold == limit_.threshold ? Min(kTileSize, size - first) : 1;
+      MarkConflicts(chunk, first, tile);
+      const int survivors = KeepSurvivors(chunk, first, tile);
+      if (survivors > 0) limit_ = next_limit;
+      kept_ = Min(kept_ + survivors, most_kept_);
+      first += tile;
     }
+  }
+
+  // Sets bit j for a candidate that overlaps the tile's earlier candidate j, and its own bit if it overlaps a kept box.
+  __device__ void MarkConflicts(Chunk& chunk, int first, int tile) const {
+    const int groups = Max(static_cast<int>(blockDim.x) / kTileSize, 1);
+    ForEachInBlock(groups * kTileSize, [&](int task) {
+      const int i = task % kTileSize, group = task / kTileSize;
+      if (i >= tile) return;
+      const Box box = chunk.boxes[first + i];
+      unsigned conflicts = 0;
+      for (int k = group; k < kept_; k += groups) {
+        if (!limit_.Allows(Overlap(box, kept_boxes_[k]))) conflicts = 1u << i;
+      }
+      for (int j = group; j < i; j += groups) {
+        if (!limit_.Allows(Overlap(box, chunk.boxes[first + j]))) conflicts |= 1u << j;
+      }
+      if (conflicts) atomicOr(&chunk.conflicts[first + i], conflicts);
+    });
+    __syncthreads();
+  }
+
+  // Appends the tile's survivors to the kept lists, as far as those have room, and returns how many survived.
+  __device__ int KeepSurvivors(const Chunk& chunk, int first, int tile) const {
+    __shared__ int count;
+    ForEachInBlock(tile, [&](int i) {
+      unsigned survivors = 0;
+      for (int j = 0; j < tile; ++j) {
+        const unsigned with_j = survivors | 1u << j;
+        if ((chunk.conflicts[first + j] & with_j) == 0) survivors = with_j;
+      }
+      if (i == 0) count = __popc(survivors);
+      const int place = kept_ + __popc(survivors & ((1u << i) - 1));
+      if ((survivors >> i & 1) && place < most_kept_) {
+        kept_keys_[place] = chunk.keys[first + i];
+        kept_boxes_[place] = chunk.boxes[first + i];
+      }
+    });
+    __syncthreads();
+    return count;
   }
 
   Keys keys_;

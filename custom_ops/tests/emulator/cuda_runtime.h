@@ -9,6 +9,7 @@
 
 #define __device__
 #define __global__
+#define __launch_bounds__(threads)
 #define __shared__ static  // Blocks run one at a time.
 
 struct dim3 {
@@ -19,6 +20,8 @@ inline dim3 gridDim, blockDim, blockIdx, threadIdx;
 
 void __syncthreads();
 int atomicAdd(int* address, int value);
+inline void atomicOr(unsigned* address, unsigned bits) { *address |= bits; }
+inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 
 enum cudaError_t { cudaSuccess, cudaErrorMemoryAllocation, cudaErrorInvalidConfiguration, cudaErrorLaunchFailure };
 enum cudaMemcpyKind { cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost };
