@@ -14,7 +14,7 @@ OPTIONS_KEY = "caffe2onnx.options"
 CHECKSUM_KEY = "caffe2onnx.prototxt_sha256"
 
 # These change the form of a model, and not what it computes.
-_FORM = ("portable", "dynamic", "fp16", "opset", "optimize")
+_FORM = ("portable", "target", "dynamic", "fp16", "opset", "optimize")
 # Each option's type in JSON. A container holds its items' type; an option that is not listed is a switch.
 _TYPES: dict[str, Any] = {
     "input_shapes": {str: [int]},

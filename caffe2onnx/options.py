@@ -13,10 +13,13 @@ from numpy.typing import ArrayLike
 from caffe2onnx.errors import Error
 from caffe2onnx.files import PathLike
 
-OLDEST_OPSET = 13
+OLDEST_OPSET = 11
+OLDEST_BUILT_OPSET = 13
+"""Converters write this opset or a later one. A model for an older opset is rewritten from it."""
 NEWEST_OPSET = 28
 DYNAMIC_CHOICES = ("batch", "spatial", "all")
 YOLO_FORMATS = ("rows", "boxes")
+TARGETS = ("opencv", "tensorrt")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +48,8 @@ class Options:
 
     # The form of the ONNX model.
     portable: bool = False
+    target: str | None = None
+    """The runtime that the model is shaped for. None is onnxruntime, or with `portable` any runtime."""
     dynamic: str | None = None
     fp16: bool = False
     opset: int = 17
@@ -64,10 +69,17 @@ class Options:
             raise Error(f"opset {self.opset} is outside the supported range, {OLDEST_OPSET} to {NEWEST_OPSET}")
         if self.dynamic not in (None, *DYNAMIC_CHOICES):
             raise Error(f"dynamic is {self.dynamic!r}; expected one of {', '.join(DYNAMIC_CHOICES)}")
+        if self.target not in (None, *TARGETS):
+            raise Error(f"target is {self.target!r}; expected one of {', '.join(TARGETS)}")
         if self.yolo_format not in YOLO_FORMATS:
             raise Error(f"yolo_format is {self.yolo_format!r}; expected one of {', '.join(YOLO_FORMATS)}")
         if self.yolo_format != "rows" and self.yolo_cfg is None:
             raise Error("--yolo-format needs --yolo-cfg", "give the Darknet cfg that the model was made from.")
+
+    @property
+    def is_for_onnxruntime(self) -> bool:
+        """Whether the model may use our custom operators, and forms that only onnxruntime gains from."""
+        return not self.portable and self.target is None and self.opset >= OLDEST_BUILT_OPSET
 
     def files(self) -> list[Path]:
         candidates = [*self.plugins, *self.blobs.values(), self.mean, self.yolo_cfg]

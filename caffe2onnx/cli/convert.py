@@ -8,6 +8,7 @@ import click
 from caffe2onnx.cli.flags import FILE, conversion_flags
 from caffe2onnx.cli.output_file import OUTPUT_FILE
 from caffe2onnx.cli.terminal import count_text, progress_bar, say, shape_text, show_notes, size_text
+from caffe2onnx.cli.topics import CommandWithTopics
 from caffe2onnx.cli.validate import show_report
 from caffe2onnx.errors import printable
 from caffe2onnx.files import is_stream
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from caffe2onnx.conversion.model import Model
 
 
-@click.command("convert")
+@click.command("convert", cls=CommandWithTopics)
 @click.argument("prototxt", type=FILE)
 @click.argument("caffemodel", type=FILE, required=False)
 @click.option("-o", "--output", type=OUTPUT_FILE, help="Where to write.  [default: the weights' stem + .onnx, here]")

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
-F = TypeVar("F", bound=Callable[..., Any])
+from caffe2onnx.cli.topics import Flag, together, topic
+
 # Whether a file can be read is the product's to say, with exit status 1.
 FILE = click.Path(path_type=Path, readable=False)
 
@@ -52,36 +53,40 @@ def _numbers_or_file(text: str) -> list[float] | Path:
         return Path(text)
 
 
-def _group(*flags: Callable[[Any], Any]) -> Callable[[F], F]:
-    def decorate(function: F) -> F:
-        for flag in reversed(flags):
-            function = flag(function)
-        return function
-
-    return decorate
-
-
-def _repeatable(flag: str, field: str, metavar: str, parse: Callable[[Any], Any], text: str) -> Callable[[Any], Any]:
+def _repeatable(flag: str, field: str, metavar: str, parse: Callable[[Any], Any], text: str) -> Flag:
     return click.option(flag, field, metavar=metavar, multiple=True, callback=_parsed(parse), help=text)
 
 
-def _switch(flag: str, text: str) -> Callable[[Any], Any]:
+def _switch(flag: str, text: str) -> Flag:
     return click.option(flag, is_flag=True, default=None, help=text)
 
 
 # Every flag that is not given arrives as None.
-net_flags = _group(
-    _repeatable("--input-shape", "input_shapes", "NAME:1,3,H,W", _shapes, "An input's shape, in place of the file's."),
-    _repeatable("--outputs", "outputs", "A,B", _names, "The blobs to output; what they do not need is cut off."),
-    _repeatable("--stage", "stages", "NAME", list, "A stage for the layers' include and exclude rules."),
-    click.option("--level", type=int, help="The level for those rules."),
-    _repeatable("--dialect", "dialects", "NAME", _names, "Which fork's meaning to take, such as auto-crop or old-ssd."),
-    _repeatable("--set", "overrides", "LAYER.field=value", _assignments, "Change a layer's parameter."),
-    _repeatable("--blob", "blobs", "LAYER:INDEX=FILE.npy|NUMBER", _blobs, "Supply weights that the caffemodel lacks."),
-    _switch("--random-weights", "Fill missing weights from a fixed seed."),
-    _repeatable("--plugin", "plugins", "FILE.py", list, "A Python file of your own converters."),
+net_flags = together(
+    topic(
+        "Inputs and outputs",
+        _repeatable(
+            "--input-shape", "input_shapes", "NAME:1,3,H,W", _shapes, "An input's shape, in place of the file's."
+        ),
+        _repeatable("--outputs", "outputs", "A,B", _names, "The blobs to output; what they do not need is cut off."),
+    ),
+    topic(
+        "How to read the files",
+        _repeatable("--stage", "stages", "NAME", list, "A stage for the layers' include and exclude rules."),
+        click.option("--level", type=int, help="The level for those rules."),
+        _repeatable(
+            "--dialect", "dialects", "NAME", _names, "Which fork's meaning to take, such as auto-crop or old-ssd."
+        ),
+        _repeatable("--set", "overrides", "LAYER.field=value", _assignments, "Change a layer's parameter."),
+        _repeatable(
+            "--blob", "blobs", "LAYER:INDEX=FILE.npy|NUMBER", _blobs, "Supply weights that the caffemodel lacks."
+        ),
+        _switch("--random-weights", "Fill missing weights from a fixed seed."),
+        _repeatable("--plugin", "plugins", "FILE.py", list, "A Python file of your own converters."),
+    ),
 )
-preprocessing_flags = _group(
+preprocessing_flags = topic(
+    "Preprocessing",
     click.option(
         "--mean",
         metavar="B,G,R|FILE",
@@ -92,20 +97,35 @@ preprocessing_flags = _group(
     click.option("--scale", metavar="NUMBER[,G,R]", callback=_parsed(_numbers), help="Then multiply, by 1/255 say."),
     _switch("--swap-rb", "First swap the red and blue channels."),
 )
-model_flags = _group(
-    _switch("--uint8-nhwc", "Take pictures as uint8 [N, H, W, C]."),
-    click.option(
-        "--yolo-cfg", type=FILE, help="Append the decoding of this Darknet cfg's [yolo] or [region] sections."
+model_flags = together(
+    topic("Preprocessing", _switch("--uint8-nhwc", "Take pictures as uint8 [N, H, W, C].")),
+    topic(
+        "Inputs and outputs",
+        click.option("--dynamic", type=click.Choice(["batch", "spatial", "all"]), help="Leave these sizes open."),
+        click.option(
+            "--yolo-cfg", type=FILE, help="Append the decoding of this Darknet cfg's [yolo] or [region] sections."
+        ),
+        click.option(
+            "--yolo-format",
+            type=click.Choice(["rows", "boxes"]),
+            help="rows (default): [N, boxes, 5 + classes]. boxes: corners in pixels and scores, as Paddle's yolo_box.",
+        ),
     ),
-    click.option(
-        "--yolo-format",
-        type=click.Choice(["rows", "boxes"]),
-        help="rows: [N, boxes, 5 + classes], the default. boxes: corners in pixels and scores, as Paddle's yolo_box.",
+    topic(
+        "Destination",
+        click.option(
+            "--target",
+            type=click.Choice(["opencv", "tensorrt"]),
+            help="opencv: for code written for OpenCV 4's readNetFromCaffe. tensorrt: every shape is fixed.",
+        ),
+        _switch("--portable", "Use standard operators only, for any runtime."),
+        click.option("--opset", type=int, help="The ONNX opset, from 11.  [default: 17]"),
+        click.option(
+            "--no-optimize", "optimize", flag_value=False, default=None, help="Do not fold BatchNorm and Scale."
+        ),
     ),
-    _switch("--portable", "Use standard operators only, for runtimes other than onnxruntime."),
-    click.option("--dynamic", type=click.Choice(["batch", "spatial", "all"]), help="Leave these sizes open."),
-    _switch("--fp16", "Store and compute in float16; inputs, outputs and box decoding stay float32."),
-    click.option("--opset", type=int, help="The ONNX opset, from 13.  [default: 17]"),
-    click.option("--no-optimize", "optimize", flag_value=False, default=None, help="Do not fold BatchNorm and Scale."),
+    topic(
+        "Precision", _switch("--fp16", "Store and compute in float16; inputs, outputs and box decoding stay float32.")
+    ),
 )
-conversion_flags = _group(net_flags, preprocessing_flags, model_flags)
+conversion_flags = together(net_flags, preprocessing_flags, model_flags)

@@ -15,6 +15,7 @@ from caffe2onnx.files import refuse_to_overwrite
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.export import skeleton
 from caffe2onnx.graph.model import Graph
+from caffe2onnx.graph.older_opsets import in_opset
 from caffe2onnx.graph.writer import Progress, data_file, model_in_memory, write_model
 from caffe2onnx.metadata import CHECKSUM_KEY, OPTIONS_KEY, VERSION_KEY, checksum_of
 
@@ -49,8 +50,8 @@ def build_model(plan: Plan) -> Model:
         )
     net = replace(plan.net, layers=[replace(layer, notes=list(layer.notes)) for layer in plan.net.layers])
     optimized, folded = fold_affine_layers(net, plan.registry) if options.optimize else (net, 0)
-    g = Builder(options.opset, options.portable)
-    graph = lower(g, optimized, plan.registry, options)
+    g = Builder.for_options(options)
+    graph = in_opset(lower(g, optimized, plan.registry, options), options.opset)
     release = version("caffe2onnx")
     metadata = {VERSION_KEY: release, OPTIONS_KEY: options.to_json(), CHECKSUM_KEY: checksum_of(plan.prototxt)}
     return Model(plan, graph, skeleton(graph, g.functions, options.opset, release, metadata), notes_of(net), folded)

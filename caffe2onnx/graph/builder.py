@@ -9,6 +9,7 @@ import numpy as np
 from caffe2onnx.graph.folding import MOST_ELEMENTS
 from caffe2onnx.graph.model import BOOL, INT64, ONNX_TYPES, Dim, DType, Graph, Size, Value
 from caffe2onnx.graph.nodes import NodeBuilder
+from caffe2onnx.options import OLDEST_BUILT_OPSET, Options
 from caffe2onnx.tensor import FLOAT, Tensor
 
 END = 2**31 - 1
@@ -18,6 +19,10 @@ UNFUSED_ZERO = -0.0
 
 
 class Builder(NodeBuilder):
+    @classmethod
+    def for_options(cls, options: Options) -> "Builder":
+        return cls(max(options.opset, OLDEST_BUILT_OPSET), not options.is_for_onnxruntime, options.target)
+
     def size(self, x: Value, axis: int) -> Size:
         dim = x.shape[axis]
         if isinstance(dim, int):

@@ -8,9 +8,10 @@ from onnx import helper
 from caffe2onnx.errors import Error
 from caffe2onnx.graph.messages import graph_message, node_message, tensor_message, value_message
 from caffe2onnx.graph.model import DOMAIN, DOMAIN_VERSION, SMALL_CONSTANT, Function, Graph, Value, all_nodes
+from caffe2onnx.options import OLDEST_BUILT_OPSET
 
 # onnxruntime 1.26 mixes up overloaded functions, which came with later IR versions; 8 is the first with functions.
-_OLDEST_IR_VERSION = 8
+_IR_VERSION_WITH_FUNCTIONS = 8
 
 
 def skeleton(
@@ -24,13 +25,19 @@ def skeleton(
         graph_message(graph),
         opset_imports=standard + custom,
         functions=[_function(name, functions[name], standard) for name in used],
-        ir_version=max(_OLDEST_IR_VERSION, helper.find_min_ir_version_for(standard)),
+        ir_version=_ir_version(opset),
         producer_name="caffe2onnx",
         producer_version=version,
     )
     helper.set_model_props(model, dict(metadata))
     _check(model, graph.constants)
     return model
+
+
+def _ir_version(opset: int) -> int:
+    """A toolchain that stops at opset 11 or 12 refuses a later IR version too. Such models hold no functions."""
+    oldest = helper.find_min_ir_version_for([helper.make_opsetid("", opset)])
+    return oldest if opset < OLDEST_BUILT_OPSET else max(oldest, _IR_VERSION_WITH_FUNCTIONS)
 
 
 def _check(model: onnx.ModelProto, constants: Sequence[Value]) -> None:

@@ -28,11 +28,16 @@ def finish(
         if blob not in outputs:
             chosen.setdefault(value, blob)
     graph = Graph(name, list(inputs), results, g.nodes)
+    settle(graph, chosen, reserved=blobs)
+    return graph
+
+
+def settle(graph: Graph, chosen: Mapping[Value, str], reserved: Iterable[str] = ()) -> None:
+    """Drops the nodes that no output needs, lists the constants, and names each value that has no `chosen` name."""
     _prune(graph, set())
     inputs_read = (x for node in all_nodes(graph) for x in node.inputs)
     graph.constants = list(dict.fromkeys(x for x in inputs_read if x and x.constant is not None))
-    _give_names(graph, chosen, reserved=blobs)
-    return graph
+    _give_names(graph, chosen, reserved)
 
 
 def _give_names(graph: Graph, chosen: Mapping[Value, str], reserved: Iterable[str]) -> None:

@@ -35,9 +35,10 @@ class NodeBuilder:
     Work on constants is done at once, and a node that already exists is reused.
     """
 
-    def __init__(self, opset: int = 17, portable: bool = False) -> None:
+    def __init__(self, opset: int = 17, portable: bool = False, target: str | None = None) -> None:
         self.opset = opset
         self.portable = portable
+        self.target = target
         self.scope = ""
         """Leads the names of new nodes and values."""
         self.nodes: list[Node] = []

@@ -120,7 +120,7 @@ def test_weights(tmp_path, mistake):
         ("--blob conv:2=1", ["takes 2 blobs"]),
         ("--blob conv:0=absent.npy", ["absent.npy"]),
         ("--plugin absent.py", ["absent.py"]),
-        ("--opset 9", ["13"]),
+        ("--opset 9", ["11"]),
         ("--mean 1,2", ["--mean", "3 channels"]),
         ("--yolo-format boxes", ["--yolo-cfg"]),
     ],
