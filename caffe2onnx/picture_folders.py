@@ -1,0 +1,29 @@
+"""The pictures in a folder."""
+
+import os
+from pathlib import Path
+
+from caffe2onnx.errors import Error, file_errors
+
+_SUFFIXES = (".bmp", ".gif", ".jpe", ".jpeg", ".jfif", ".jpg", ".pgm", ".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp")
+
+
+def pictures_in(folder: Path) -> list[Path]:
+    """Those in its subfolders too, in the order of their names. Hidden files, such as macOS's ._NAME.jpg, are none."""
+    if pictures := _pictures_under(folder, set()):
+        return pictures
+    raise Error(f"{folder}: holds no pictures", "expected PNG, JPEG, BMP, TIFF or WebP files in it or its subfolders.")
+
+
+def _pictures_under(folder: Path, visited: set[str]) -> list[Path]:
+    visited.add(os.path.realpath(folder))
+    with file_errors(folder):
+        entries = sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
+    pictures = []
+    for entry in entries:
+        if not os.path.isdir(entry):  # noqa: PTH112 - Path.is_dir raises where a permission is missing.
+            if entry.suffix.lower() in _SUFFIXES:
+                pictures.append(entry)
+        elif os.path.realpath(entry) not in visited:
+            pictures += _pictures_under(entry, visited)
+    return pictures
