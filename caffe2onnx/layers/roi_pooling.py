@@ -8,8 +8,9 @@ from caffe2onnx.caffe.net import Layer
 from caffe2onnx.errors import ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import INT64, Size, Value
-from caffe2onnx.layers.checks import can_match, fixed, require_axes, require_positive, shown
+from caffe2onnx.layers.checks import fixed, require_axes, require_positive, shown
 from caffe2onnx.layers.registry import converts
+from caffe2onnx.layers.rois import corners_of, rounded, rows_of, span, with_spare_region
 from caffe2onnx.tensor import FLOAT
 
 # ONNX revised MaxRoiPool at this opset, and onnxruntime has no kernel for the revision.
@@ -28,19 +29,25 @@ class _Bins(NamedTuple):
         return self.stop - self.start
 
 
-@converts("ROIPooling", origin="Fast R-CNN", limits="a slower Loop with `--portable`, and from opset 22")
+@converts(
+    "ROIPooling",
+    origin="Fast R-CNN; `pad_ratio` from MS-CNN",
+    limits="a slower Loop with `--portable`, and from opset 22",
+)
 def roi_pooling(g: Builder, layer: Layer, x: Value, rois: Value) -> Value:
     param = layer.roi_pooling_param
     require_positive(pooled_h=param.pooled_h, pooled_w=param.pooled_w, spatial_scale=param.spatial_scale)
     rois, grid = regions(g, layer, x, rois), [param.pooled_h, param.pooled_w]
     if g.opset < _FIRST_OPSET_WITHOUT_MAX_ROI_POOL and not g.portable:
+        if param.pad_ratio:
+            rois = g.Concat(g.slice(rois, 1, 0, 1), corners_of(g, rois, param.pad_ratio), axis=1)
         shape = [rois.shape[0], x.shape[1], *grid]
         return g.MaxRoiPool(x, rois, pooled_shape=grid, spatial_scale=param.spatial_scale, shape=shape)
-    padded = _with_spare_region(g, rois)
-    corners = _rounded(g, g.slice(padded, 1, 1, 5) * param.spatial_scale)
+    padded = with_spare_region(g, rois)
+    corners = rounded(g, corners_of(g, padded, param.pad_ratio) * param.spatial_scale)
 
     def bins(axis: int) -> _Bins:
-        low, high = _extent(g, corners, axis)
+        low, high = span(g, corners, axis)
         count = grid[axis - 2]
         edges = g.Max(high - low + 1.0, 1.0) / float(count) * g.arange(count + 1, FLOAT)
         return _bins(g, g.Floor(edges) + low, g.Ceil(edges) + low, g.size(x, axis))
@@ -60,11 +67,11 @@ def position_sensitive_roi_pooling(g: Builder, layer: Layer, x: Value, rois: Val
             f"output_dim {outputs} and group_size {side} need {outputs * side**2} channels, "
             f"but the bottom has shape {shown(x.shape)}"
         )
-    padded = _with_spare_region(g, rois)
-    corners = (_rounded(g, g.slice(padded, 1, 1, 5)) + np.array([0, 0, 1.0, 1.0])) * param.spatial_scale
+    padded = with_spare_region(g, rois)
+    corners = (rounded(g, corners_of(g, padded)) + np.array([0, 0, 1.0, 1.0])) * param.spatial_scale
 
     def bins(axis: int) -> _Bins:
-        low, high = _extent(g, corners, axis)
+        low, high = span(g, corners, axis)
         edges = g.Max(high - low, 0.1) / float(side) * g.arange(side + 1, FLOAT) + low
         return _bins(g, g.Floor(edges), g.Ceil(edges), g.size(x, axis))
 
@@ -82,29 +89,12 @@ def position_sensitive_roi_pooling(g: Builder, layer: Layer, x: Value, rois: Val
 
 
 def regions(g: Builder, layer: Layer, x: Value, rois: Value) -> Value:
-    """[regions, 5], from a blob that may have further axes of size 1."""
+    """[regions, 5], for a layer that pools them from the map x."""
     require_axes(x)
-    if rois.rank < 2 or not can_match([g.dim(g.count(rois, 1))], [5]):
-        raise ShapeError(f"expected regions of shape [count, 5], found {shown(rois.shape)}")
+    rois = rows_of(g, rois, 5, "regions")
     if rois.shape[0] == 1:
         layer.note("takes exactly one region, as declared; --dynamic batch or --input-shape changes that")
-    return rois if rois.shape[1:] == (5,) else g.Reshape(rois, [0, 5])
-
-
-def _with_spare_region(g: Builder, rois: Value) -> Value:
-    """A proposal layer may find nothing, and to ONNX's Reshape a size of 0 means something else."""
-    return g.Concat(rois, np.zeros((1, 5)), axis=0)
-
-
-def _rounded(g: Builder, x: Value) -> Value:
-    """Halves go away from zero, as in C; ONNX's Round sends them to the even neighbour."""
-    whole = g.Floor(g.Abs(x))
-    return g.Sign(x) * (whole + g.cast(g.GreaterOrEqual(g.Abs(x) - whole, 0.5)))
-
-
-def _extent(g: Builder, corners: Value, axis: int) -> tuple[Value, Value]:
-    """Corners have x first, and a blob's axes 2 and 3 have y first."""
-    return g.Gather(corners, [3 - axis], axis=1), g.Gather(corners, [5 - axis], axis=1)
+    return rois
 
 
 def _bins(g: Builder, floors: Value, ceilings: Value, size: Size) -> _Bins:

@@ -1,18 +1,34 @@
-"""The proposal layers of py-faster-rcnn's descendants."""
+"""The proposal layers of py-faster-rcnn and its closest descendants."""
 
 import numpy as np
 
+from caffe2onnx.caffe.message import Message
 from caffe2onnx.caffe.net import Layer
+from caffe2onnx.caffe.param_str import numeric_settings
+from caffe2onnx.reference.anchors import best_apart, clipped, large_ones, moved_anchors, python_anchors, python_settings
 from caffe2onnx.reference.boxes import best_first, corners_of, survivors
-from caffe2onnx.reference.rcnn import moved_anchors, python_anchors, python_settings
 from caffe2onnx.reference.registry import computes
 from caffe2onnx.tensor import Array
 
 
+@computes("Python:rpn.proposal_layer.ProposalLayer")
+def python_proposals(layer: Layer, scores: Array, deltas: Array, image_info: Array) -> list[Array]:
+    return suppressed_proposals(python_settings(layer, _written(layer)), scores, deltas, image_info)[: len(layer.tops)]
+
+
+def suppressed_proposals(param: Message, scores: Array, deltas: Array, image_info: Array) -> list[Array]:
+    anchors = python_anchors(param.base_size, param.ratio, param.scale)
+    boxes, foreground = moved_anchors(anchors, param.feat_stride, scores, deltas, image_info)
+    large = large_ones(boxes, param.min_size * image_info.flat[2])
+    order = best_apart(boxes, foreground, large, param.pre_nms_topn, param.nms_thresh, param.post_nms_topn)
+    return [np.insert(boxes[order], 0, 0, axis=1), foreground[order, None]]
+
+
 @computes("Python:SSH.layers.proposal_layer.ProposalLayer")
 def ssh_proposals(layer: Layer, scores: Array, deltas: Array, image_info: Array) -> list[Array]:
-    param = python_settings(layer, {"pre_nms_topn": 1000})
-    boxes, foreground = moved_anchors(python_anchors(param), param.feat_stride, scores, deltas, image_info)
+    param = python_settings(layer, {"pre_nms_topn": 1000, **_written(layer)})
+    anchors = python_anchors(param.base_size, param.ratio, param.scale)
+    boxes, foreground = moved_anchors(anchors, param.feat_stride, scores, deltas, image_info)
     order = best_first(foreground)[: param.pre_nms_topn or None]
     return [np.insert(boxes[order], 0, 0, axis=1), foreground[order, None]][: len(layer.tops)]
 
@@ -36,10 +52,14 @@ def proposals(layer: Layer, scores: Array, deltas: Array, image_info: Array) -> 
 @computes("Python:layers.text_proposal_layer.ProposalLayer")
 def text_proposals(layer: Layer, scores: Array, deltas: Array, image_info: Array) -> list[Array]:
     reach = np.array([11, 16, 23, 33, 48, 68, 97, 139, 198, 283]) // 2
-    down, across = np.indices((*scores.shape[2:], len(reach)))[:2] * python_settings(layer).feat_stride
+    down, across = np.indices((*scores.shape[2:], len(reach)))[:2] * python_settings(layer, _written(layer)).feat_stride
     top, bottom = down + (7.5 - reach).astype(int), down + (7.5 + reach).astype(int)
     shift, growth = deltas[0].reshape(len(reach), 2, *scores.shape[2:]).transpose(1, 2, 3, 0)
     centre, height = (top + bottom) / 2 + shift * (bottom - top + 1), np.exp(growth) * (bottom - top + 1)
     boxes = np.stack([across, centre - height / 2, across + 15, centre + height / 2], axis=-1).reshape(-1, 4)
     foreground = np.moveaxis(scores[0, len(reach) :], 0, -1).reshape(-1, 1)
-    return [np.maximum(np.minimum(boxes, image_info.flat[[1, 0, 1, 0]] - 1), 0), foreground]
+    return [clipped(boxes, image_info), foreground]
+
+
+def _written(layer: Layer) -> dict[str, object]:
+    return numeric_settings(layer, ["feat_stride", "base_size"], ["scales", "ratios"], ["num_classes"])
