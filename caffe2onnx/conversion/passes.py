@@ -54,7 +54,8 @@ def _is_linear_in_channels(layer: Layer, net: Net) -> bool:
     if layer.type not in (*_CONVOLUTIONS, "InnerProduct") or len(layer.bottoms) != 1:
         return False
     param = layer.inner_product_param if layer.type == "InnerProduct" else layer.convolution_param
-    return bool(param.axis % len(net.shapes[layer.bottoms[0]]) == 1 and not param.get("relu"))
+    is_plain = not param.get("relu") and not param.get("normalize")
+    return bool(param.axis % len(net.shapes[layer.bottoms[0]]) == 1 and is_plain)
 
 
 def _rescaled(layer: Layer, affine: ChannelAffine) -> Layer:

@@ -11,9 +11,11 @@ from caffe2onnx.layers.checks import axis_of, can_match, require_same_shape, sho
 from caffe2onnx.layers.registry import converts
 
 
-@converts("Eltwise", precision="half")
-def eltwise(g: Builder, layer: Layer, a: Value, b: Value, *more: Value) -> Value:
-    param, bottoms = layer.eltwise_param, [a, b, *more]
+@converts("Eltwise", origin="BVLC; FlowNet for a single bottom", precision="half")
+def eltwise(g: Builder, layer: Layer, x: Value, *more: Value) -> Value:
+    param, bottoms = layer.eltwise_param, [x, *more]
+    if not more and param.operation != "SUM":
+        raise Error(f"has 1 bottom; expected at least 2 for {param.operation}")
     require_same_shape(*bottoms)
     if param.coeff and (len(param.coeff) != len(bottoms) or param.operation == "PROD"):
         raise Error(

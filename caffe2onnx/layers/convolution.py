@@ -17,18 +17,20 @@ from caffe2onnx.layers.checks import axis_of, fixed, fixed_sizes, require_positi
 from caffe2onnx.layers.registry import LITERAL, RECORDED, converts
 from caffe2onnx.tensor import Tensor
 
+Rounding = Callable[[list[Tensor]], list[Tensor]]
+"""From a layer's stored weights and bias to those that it computes with."""
+
 
 @converts(
     "Convolution",
     origin="BVLC, DeepLab, chuanqi305/ssd, Intel",
-    limits="with `tf_pad`, the size is fixed",
-    checked_against=f"{RECORDED}; `hole`, `tf_pad` and `relu` against {LITERAL}",
+    limits="with `tf_pad`, the size is fixed, and a SAME that asks for a negative padding is refused",
+    checked_against=f"{RECORDED}; `relu` against {LITERAL}",
     precision="half",
 )
 def convolution(g: Builder, layer: Layer, x: Value, *more: Value) -> list[Value]:
     require_same_shape(x, *more)
-    outputs, groups = _outputs_and_groups(layer.convolution_param, x)
-    return [_convolve(g, layer, bottom, outputs, groups) for bottom in (x, *more)]
+    return [convolved(g, layer, bottom) for bottom in (x, *more)]
 
 
 @converts("DepthwiseConvolution", origin="yonghenglh6/DepthwiseConvolution", precision="half")
@@ -45,15 +47,8 @@ def convolution_depthwise(g: Builder, layer: Layer, x: Value) -> Value:
 
 @converts("Deconvolution", precision="half")
 def deconvolution(g: Builder, layer: Layer, x: Value, *more: Value) -> list[Value]:
-    param = layer.convolution_param
     require_same_shape(x, *more)
-    if param.has("tf_pad") or param.relu:
-        raise Error("tf_pad and relu are supported on Convolution only")
-    outputs, groups = _outputs_and_groups(param, x)
-    window = _window(param, x)
-    weights = _weights(g, layer, x, [fixed(x, param.axis), outputs // groups], window, outputs)
-    attributes = _attributes(window, window.pad, window.pad, groups)
-    return [_batched(g, param, y, lambda z: g.ConvTranspose(z, *weights, **attributes)) for y in (x, *more)]
+    return [deconvolved(g, layer, bottom) for bottom in (x, *more)]
 
 
 @converts("Im2col")
@@ -69,15 +64,30 @@ def im2col(g: Builder, layer: Layer, x: Value) -> Value:
     return _batched(g, param, x, lambda y: g.Conv(y, picks, **_attributes(window, *_pads(param, y, window), channels)))
 
 
-def _convolve(g: Builder, layer: Layer, x: Value, outputs: int, groups: int) -> Value:
+def convolved(g: Builder, layer: Layer, x: Value, rounding: Rounding = list) -> Value:
+    return _convolve(g, layer, x, *outputs_and_groups(layer.convolution_param, x), rounding)
+
+
+def deconvolved(g: Builder, layer: Layer, x: Value, rounding: Rounding = list) -> Value:
+    param = layer.convolution_param
+    if param.has("tf_pad") or param.relu:
+        raise Error("tf_pad and relu are supported on Convolution only")
+    outputs, groups = outputs_and_groups(param, x)
+    window = _window(param, x)
+    weights = _weights(g, layer, x, [fixed(x, param.axis), outputs // groups], window, outputs, rounding)
+    attributes = _attributes(window, window.pad, window.pad, groups)
+    return _batched(g, param, x, lambda y: g.ConvTranspose(y, *weights, **attributes))
+
+
+def _convolve(g: Builder, layer: Layer, x: Value, outputs: int, groups: int, rounding: Rounding = list) -> Value:
     param = layer.convolution_param
     window = _window(param, x)
-    weights = _weights(g, layer, x, [outputs, fixed(x, param.axis) // groups], window, outputs)
+    weights = _weights(g, layer, x, [outputs, fixed(x, param.axis) // groups], window, outputs, rounding)
     top = _batched(g, param, x, lambda y: g.Conv(y, *weights, **_attributes(window, *_pads(param, y, window), groups)))
     return rectified(g, top, param.negative_slope) if param.relu else top
 
 
-def _outputs_and_groups(param: Message, x: Value) -> tuple[int, int]:
+def outputs_and_groups(param: Message, x: Value) -> tuple[int, int]:
     require_positive(num_output=param.num_output, group=param.group)
     channels = fixed(x, param.axis)
     if channels % param.group or param.num_output % param.group:
@@ -94,13 +104,16 @@ def _window(param: Message, x: Value) -> Window:
     return convolution_window(param, axes) if axes else Window([1], [1], [0], [1])
 
 
-def _weights(g: Builder, layer: Layer, x: Value, channels: list[int], window: Window, outputs: int) -> list[Value]:
+def _weights(
+    g: Builder, layer: Layer, x: Value, channels: list[int], window: Window, outputs: int, rounding: Rounding
+) -> list[Value]:
     param = layer.convolution_param
-    kernel, *bias = take_weights(
+    stored = take_weights(
         layer,
         Weight([*channels, *window.kernel[: _spatial_axes(param, x)]], param.get("weight_filler")),
         Weight([outputs], param.get("bias_filler"), 0.0) if param.bias_term else None,
     )
+    kernel, *bias = rounding(stored)
     return [g.weights(kernel.reshape(*channels, *window.kernel), "weights"), *(g.weights(b, "bias") for b in bias)]
 
 
@@ -147,9 +160,13 @@ def _tensorflow_pads(param: Message, sizes: list[int], window: Window) -> tuple[
     before, after = [], []
     for size, kernel, stride, pad in zip(sizes, window.kernel, window.stride, window.pad, strict=True):
         total = (size + 2 * pad - kernel) // stride * stride + kernel - size
-        if total < -1:
-            raise Error(f"tf_pad SAME asks for a padding of {total}", "set pad to half the kernel's size.")
+        if total < 0:
+            raise Error(
+                f"tf_pad SAME asks for a padding of {total}, for which its fork has no defined result: the top shrinks "
+                "with every pass, and is partly computed from unwritten memory",
+                "to pad nothing, as TensorFlow does there, pass --set LAYER.tf_pad=VALID --set LAYER.pad=0",
+            )
         # Unlike TensorFlow, it starts with the larger half, unless the smaller half is 0.
         before.append(0 if total < 2 else total - total // 2)
-        after.append(max(total - before[-1], 0))
+        after.append(total - before[-1])
     return before, after

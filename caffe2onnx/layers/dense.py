@@ -2,32 +2,52 @@
 
 import math
 
+import numpy as np
+
 from caffe2onnx.caffe.binding import Weight, take_weights
 from caffe2onnx.caffe.net import Layer
 from caffe2onnx.errors import ShapeError, quoted
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import INT64, Value
 from caffe2onnx.layers.checks import axis_of, fixed_sizes, require_positive, shown
+from caffe2onnx.layers.convolution import Rounding
 from caffe2onnx.layers.registry import converts
+from caffe2onnx.tensor import Tensor
 
 
-@converts("InnerProduct", limits="pins the size of the axes that it flattens", precision="half")
+@converts(
+    "InnerProduct", origin="BVLC, happynear", limits="pins the size of the axes that it flattens", precision="half"
+)
 def inner_product(g: Builder, layer: Layer, x: Value) -> Value:
+    return multiplied(g, layer, x)
+
+
+def multiplied(g: Builder, layer: Layer, x: Value, rounding: Rounding = list) -> Value:
     param = layer.inner_product_param
     require_positive(num_output=param.num_output)
     axis = axis_of(x, param.axis)
     inputs, outputs = math.prod(fixed_sizes(x, axis)), param.num_output
     _explain_other_input_size(layer, x, inputs, outputs)
-    matrix, *bias = take_weights(
+    stored = take_weights(
         layer,
         Weight([inputs, outputs] if param.transpose else [outputs, inputs], param.get("weight_filler")),
         Weight([outputs], param.get("bias_filler"), 0.0) if param.bias_term else None,
     )
+    matrix, *bias = rounding(stored)
+    if param.normalize:
+        matrix = with_unit_rows(matrix.reshape(outputs, inputs)).reshape(*matrix.shape)
     rows = x if (x.rank, axis) == (2, 1) else g.Flatten(x, axis=axis)
     top = g.Gemm(
         rows, g.weights(matrix, "weights"), *(g.weights(b, "bias") for b in bias), transB=int(not param.transpose)
     )
     return top if axis == 1 else g.reshape(top, [*g.sizes(x)[:axis], outputs])
+
+
+def with_unit_rows(matrix: Tensor) -> Tensor:
+    """happynear's `normalize`. It takes the rows as they lie in memory, whatever `transpose` says."""
+    width = matrix.shape[1]
+    squares = [np.square(matrix.read(start, start + width)).sum() for start in range(0, matrix.size, width)]
+    return matrix.times(1 / np.sqrt(np.array(squares) + 1e-6)[:, None])
 
 
 def _explain_other_input_size(layer: Layer, x: Value, inputs: int, outputs: int) -> None:

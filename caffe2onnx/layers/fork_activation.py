@@ -8,12 +8,12 @@ from caffe2onnx.graph.model import Value
 from caffe2onnx.layers.registry import LITERAL, converts
 
 
-@converts("SeLu", origin="py-RFCN-priv", checked_against=LITERAL, precision="half")
+@converts("SeLu", origin="py-RFCN-priv", precision="half")
 def selu(g: Builder, layer: Layer, x: Value) -> Value:
     return g.Selu(x, alpha=layer.selu_param.alpha, gamma=getattr(layer.selu_param, "lambda"))
 
 
-@converts("SeLuDropout", origin="py-RFCN-priv", checked_against=LITERAL, precision="either")
+@converts("SeLuDropout", origin="py-RFCN-priv", precision="either")
 def selu_dropout(g: Builder, layer: Layer, x: Value) -> Value:
     if layer.is_training:
         raise Error("stays random at test time", "pass --set LAYER.phase=TEST")

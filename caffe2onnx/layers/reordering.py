@@ -8,7 +8,7 @@ from caffe2onnx.layers.checks import axis_of, can_match, require_axes, shown
 from caffe2onnx.layers.registry import LITERAL, converts
 
 
-@converts("Transpose", origin="CTPN", checked_against=LITERAL, precision="either")
+@converts("Transpose", origin="CTPN", precision="either")
 def transpose(g: Builder, layer: Layer, x: Value) -> Value:
     order = layer.transpose_param.dim
     if sorted(order) != list(range(x.rank)):
@@ -16,19 +16,19 @@ def transpose(g: Builder, layer: Layer, x: Value) -> Value:
     return g.transpose(x, *order)
 
 
-@converts("Reverse", origin="CTPN, TextBoxes++", checked_against=LITERAL, precision="either")
+@converts("Reverse", origin="CTPN, TextBoxes++", precision="either")
 def reverse(g: Builder, layer: Layer, x: Value) -> Value:
     return g.flip(x, axis_of(x, layer.reverse_param.axis))
 
 
-@converts("Flip", origin="happynear", checked_against=LITERAL, precision="either")
+@converts("Flip", origin="happynear", precision="either")
 def flip(g: Builder, layer: Layer, x: Value) -> Value:
     require_axes(x)
     x = g.flip(x, 2) if layer.flip_param.flip_height else x
     return g.flip(x, 3) if layer.flip_param.flip_width else x
 
 
-@converts("Padding", origin="DeepLab", checked_against=LITERAL, precision="either")
+@converts("Padding", origin="DeepLab", precision="either")
 def padding(g: Builder, layer: Layer, x: Value) -> Value:
     before, after = layer.padding_param.pad_beg, layer.padding_param.pad_end
     require_axes(x)

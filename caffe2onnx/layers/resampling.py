@@ -27,7 +27,7 @@ def upsample(g: Builder, layer: Layer, x: Value, mask: Value | None = None) -> V
         raise Error(f"scale is {scale:g}; expected a positive whole number")
     if mask is not None:
         require_same_shape(x, mask)
-        return _unpool(g, x, mask, _unpooled_sizes(g, layer, x, int(scale)))
+        return scattered(g, x, mask, _unpooled_sizes(g, layer, x, int(scale)))
     if other := sorted(param.values.keys() - {"scale", "stride"}):
         raise Error(f"{other[0]} belongs to SegNet's Upsample, which takes a pooling mask as its second bottom")
     if scale == 1:
@@ -48,7 +48,7 @@ def _unpooled_sizes(g: Builder, layer: Layer, x: Value, scale: int) -> list[Size
     ]
 
 
-def _unpool(g: Builder, x: Value, mask: Value, sizes: list[Size]) -> Value:
+def scattered(g: Builder, x: Value, mask: Value, sizes: list[Size]) -> Value:
     """Where two values have one index the last wins, as on Caffe's CPU."""
     planes, count = g.count(x, 0, 2), g.count(x, 2)
     places, values = g.reshape(g.cast(mask, INT64), [planes, count]), g.reshape(x, [planes, count])

@@ -1,11 +1,14 @@
 """Layers that pick values by rank, index or flag."""
 
+import numpy as np
+
+from caffe2onnx.caffe.binding import Weight, take_weights
 from caffe2onnx.caffe.net import Layer
-from caffe2onnx.errors import ShapeError
+from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import INT64, Value
-from caffe2onnx.layers.checks import axis_of, can_match, require_axes, require_positive, shown
-from caffe2onnx.layers.registry import converts
+from caffe2onnx.layers.checks import axis_of, can_match, fixed, require_axes, require_positive, shown
+from caffe2onnx.layers.registry import RECORDED, converts
 
 
 @converts("ArgMax")
@@ -37,13 +40,34 @@ def batch_reindex(g: Builder, layer: Layer, x: Value, indices: Value) -> Value:
     return g.Gather(x, g.cast(indices, INT64), axis=axis_of(x, 0))
 
 
-@converts("Filter", checked_against="its definition")
-def filter_(g: Builder, layer: Layer, x: Value, second: Value, *more: Value) -> list[Value]:
+@converts(
+    "Filter",
+    origin="BVLC; yihui-he/caffe-pro with one bottom",
+    checked_against=f"its definition; one bottom against {RECORDED}",
+)
+def filter_(g: Builder, layer: Layer, x: Value, *more: Value) -> list[Value]:
     """Keeps the items whose entry in the last bottom is not 0."""
-    bottoms = [x, second, *more]
+    if not more:
+        return [_pruned(g, layer, x)]
+    bottoms = [x, *more]
     blobs, selector = bottoms[:-1], bottoms[-1]
     for blob in blobs:
         if not blob.rank or not can_match(selector.shape, [blob.shape[0], *[1] * (selector.rank - 1)]):
             raise ShapeError(f"expected one flag for each item of {shown(blob.shape)}, found {shown(selector.shape)}")
     kept = g.indices_where(selector)
     return [g.Gather(blob, kept, axis=0) for blob in blobs]
+
+
+def _pruned(g: Builder, layer: Layer, x: Value) -> Value:
+    """Another layer of the same name, which keeps the channels whose weight is not 0."""
+    param = layer.filter_param
+    if not param.num_output:
+        raise Error("has 1 bottom; expected at least 2, or the filter_param.num_output of yihui-he/caffe-pro")
+    if axis_of(x, param.axis) != 1:
+        raise Error(f"axis is {param.axis}; only the channels can be filtered")
+    (flags,) = take_weights(layer, Weight([fixed(x, 1)]))
+    kept = np.flatnonzero(flags.array())
+    # Random weights keep every channel.
+    if len(kept) < param.num_output or (len(kept) > param.num_output and layer.stored):
+        raise Error(f"num_output is {param.num_output}, but its weights keep {len(kept)} channels")
+    return g.Gather(x, kept[: param.num_output].astype(INT64), axis=1)

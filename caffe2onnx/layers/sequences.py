@@ -10,7 +10,7 @@ from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Value
 from caffe2onnx.layers.checks import axis_of, can_match, fixed_sizes, require_positive, shown
-from caffe2onnx.layers.registry import LITERAL, converts
+from caffe2onnx.layers.registry import LITERAL, RECORDED, converts
 from caffe2onnx.tensor import FLOAT, Array, Tensor
 
 
@@ -26,7 +26,7 @@ def continuation_indicator(g: Builder, layer: Layer, *_: Value) -> Value:
     "Lstm",
     origin="junhyukoh/caffe-lstm, CTPN",
     limits="each run starts from a state of zeros; a second bottom needs a batch of one sequence",
-    checked_against=LITERAL,
+    checked_against=f"{RECORDED}; a second bottom against {LITERAL}",
 )
 def early_lstm(g: Builder, layer: Layer, x: Value, continues: Value | None = None) -> Value:
     param = layer.lstm_param

@@ -6,7 +6,7 @@ from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Value
 from caffe2onnx.layers.checks import axis_of, can_match, shown
 from caffe2onnx.layers.normalization import scaled_to_unit_length
-from caffe2onnx.layers.registry import LITERAL, converts
+from caffe2onnx.layers.registry import converts
 
 
 @converts("NormalizeBBox", origin="OpenCV", checked_against="OpenCV 4")
@@ -15,7 +15,7 @@ def normalize_bbox(g: Builder, layer: Layer, x: Value) -> Value:
     return scaled_to_unit_length(g, layer, layer.message.get("normalize_bbox_param", layer.norm_param), x)
 
 
-@converts("GRN", origin="OpenVINO toolbox", checked_against=LITERAL)
+@converts("GRN", origin="OpenVINO toolbox")
 def global_response_normalization(g: Builder, layer: Layer, x: Value) -> Value:
     if not layer.grn_param.bias >= 0:
         raise Error(f"bias is {layer.grn_param.bias:g}; expected at least 0")
@@ -24,7 +24,7 @@ def global_response_normalization(g: Builder, layer: Layer, x: Value) -> Value:
     return x / g.Sqrt(g.reduce("Sum", x * x, [axis_of(x, 1)]) + float(layer.grn_param.bias))
 
 
-@converts("ChannelScale", origin="happynear", limits="refuses `global_scale`", checked_against=LITERAL)
+@converts("ChannelScale", origin="happynear", limits="refuses `global_scale`")
 def channel_scale(g: Builder, layer: Layer, x: Value, factors: Value) -> Value:
     """One factor for all the channels of each position."""
     if layer.channel_scale_param.global_scale:

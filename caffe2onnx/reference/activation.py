@@ -22,8 +22,9 @@ def leaky(x: Array, slope: Array | float) -> Array:
 
 
 @computes("ReLU")
-def relu(layer: Layer, x: Array) -> Array:
-    return leaky(x, layer.relu_param.negative_slope)
+def relu(layer: Layer, x: Array) -> Array | list[Array]:
+    top = leaky(x, layer.relu_param.negative_slope)
+    return [top, x > 0] if len(layer.tops) == 2 else top
 
 
 @computes("PReLU")

@@ -1,7 +1,7 @@
 """Convolution and its relatives, as one matrix product for each place in the kernel."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -15,17 +15,17 @@ from caffe2onnx.tensor import FLOAT, Array
 
 @computes("Convolution", "DepthwiseConvolution")
 def convolution(layer: Layer, *bottoms: Array) -> list[Array]:
-    return [_convolved(layer, x, layer.convolution_param.group) for x in bottoms]
+    return [convolved(layer, x, stored_arrays(layer)) for x in bottoms]
 
 
 @computes("ConvolutionDepthwise")
 def convolution_depthwise(layer: Layer, x: Array) -> Array:
-    return _convolved(layer, x, groups=x.shape[layer.convolution_param.axis])
+    return convolved(layer, x, stored_arrays(layer))
 
 
 @computes("Deconvolution")
 def deconvolution(layer: Layer, *bottoms: Array) -> list[Array]:
-    return [_deconvolved(layer, x) for x in bottoms]
+    return [deconvolved(layer, x, stored_arrays(layer)) for x in bottoms]
 
 
 @computes("Im2col")
@@ -37,28 +37,41 @@ def im2col(layer: Layer, x: Array) -> Array:
     return columns.reshape(*x.shape[: param.axis], -1, *(axis.windows for axis in axes))
 
 
-def _convolved(layer: Layer, x: Array, groups: int) -> Array:
-    param, weights = layer.convolution_param, layer.blobs[0].array()
-    axes, batch = _axes(param, x), x.shape[: param.axis]
+def stored_arrays(layer: Layer) -> list[Array]:
+    return [blob.array() for blob in layer.blobs]
+
+
+def convolved(layer: Layer, x: Array, blobs: Sequence[Array]) -> Array:
+    param = layer.convolution_param
+    top = windowed_products(x, _axes(param, x), blobs)
+    return leaky(top, param.negative_slope) if param.relu else top
+
+
+def deconvolved(layer: Layer, x: Array, blobs: Sequence[Array]) -> Array:
+    return spread_products(x, _given_axes(layer.convolution_param, x), blobs, layer.convolution_param.group)
+
+
+def windowed_products(x: Array, axes: Sequence[Axis], blobs: Sequence[Array]) -> Array:
+    """A convolution over the last axes. The weights' shape tells how many groups there are."""
+    weights, batch = blobs[0], x.shape[: -len(axes) - 1]
+    groups = x.shape[len(batch)] // weights.shape[1]
     sizes, source = [axis.windows for axis in axes], padded(x, axes)
     total = np.zeros((*batch, groups, len(weights) // groups, math.prod(sizes)), FLOAT)
     for matrices, tap in zip(_matrices(weights, groups), taps(axes), strict=True):
         total += _product(matrices, source[tap].reshape(*batch, groups, weights.shape[1], math.prod(sizes)))
-    top = _with_bias(layer, total.reshape(*batch, len(weights), *sizes), len(sizes))
-    return leaky(top, param.negative_slope) if param.relu else top
+    return _with_bias(blobs, total.reshape(*batch, len(weights), *sizes), len(sizes))
 
 
-def _deconvolved(layer: Layer, x: Array) -> Array:
+def spread_products(x: Array, axes: Sequence[Axis], blobs: Sequence[Array], groups: int) -> Array:
     """Each value adds a whole kernel to the top, whose padding is then cut off."""
-    param, weights = layer.convolution_param, layer.blobs[0].array()
-    axes, batch, groups = _given_axes(param, x), x.shape[: param.axis], param.group
+    weights, batch = blobs[0], x.shape[: -len(axes) - 1]
     sizes, outputs = [axis.windows for axis in axes], weights.shape[1] * groups
     columns = x.reshape(*batch, groups, len(weights) // groups, math.prod(sizes))
     total = np.zeros((*batch, outputs, *(axis.span for axis in axes)), FLOAT)
     for matrices, tap in zip(_matrices(weights, groups), taps(axes), strict=True):
         total[tap] += _product(matrices.swapaxes(1, 2), columns).reshape(*batch, outputs, *sizes)
     inside: Index = (..., *(slice(axis.pad, axis.span - axis.pad) for axis in axes))
-    return _with_bias(layer, total[inside], len(axes))
+    return _with_bias(blobs, total[inside], len(axes))
 
 
 def _matrices(weights: Array, groups: int) -> Iterator[Array]:
@@ -71,8 +84,8 @@ def _product(matrices: Array, columns: Array) -> Array:
     return np.asarray(matrices * columns if matrices.shape[-1] == 1 else matrices @ columns)
 
 
-def _with_bias(layer: Layer, top: Array, spatial_axes: int) -> Array:
-    return top + layer.blobs[1].array().reshape(-1, *[1] * spatial_axes) if layer.blobs[1:] else top
+def _with_bias(blobs: Sequence[Array], top: Array, spatial_axes: int) -> Array:
+    return top + blobs[1].reshape(-1, *[1] * spatial_axes) if blobs[1:] else top
 
 
 def _given_axes(param: Message, x: Array) -> list[Axis]:

@@ -39,4 +39,6 @@ def batch_reindex(layer: Layer, x: Array, indices: Array) -> Array:
 
 @computes("Filter")
 def filter_(layer: Layer, *bottoms: Array) -> list[Array]:
+    if len(bottoms) == 1:
+        return [bottoms[0].compress(layer.blobs[0].array() != 0, axis=1)[:, : layer.filter_param.num_output]]
     return [x[bottoms[-1].reshape(-1) != 0] for x in bottoms[:-1]]
