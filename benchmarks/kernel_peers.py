@@ -1,36 +1,19 @@
-"""Other implementations of our operators, each on one thread. A peer is a call that returns its result."""
+"""Other implementations of our operators. Each gives the forms in which it can do a node's work: none if it is absent."""
 
 from collections.abc import Callable
-from importlib.util import find_spec
-from typing import Any
 
 import numpy as np
 import onnx
 import onnx.parser
-import onnxruntime
+from runtimes import has_opencv_4, has_openvino, in_onnxruntime, in_opencv, in_openvino
+from timing import Run
 
 from kernels.nodes import SOFTMAX, Node
 from kernels.sessions import feed_of, model_of
 
-Run = Callable[[], Any]
-Forms = list[Run]  # The ways in which one peer can do the work; none where it is not installed.
 
-
-def _opencv_4() -> Any:
-    if not find_spec("cv2"):
-        return None
-    import cv2
-
-    cv2.setNumThreads(1)
-    return cv2 if cv2.__version__.startswith("4.") else None
-
-
-def _text(source: str) -> np.ndarray:
-    return np.frombuffer(source.encode(), np.uint8)
-
-
-def opencv_detection(node: Node) -> Forms:
-    if not (cv2 := _opencv_4()):
+def opencv_detection(node: Node) -> list[Run]:
+    if not has_opencv_4():
         return []
     given, feed = node.attributes, feed_of(node)
     # OpenCV sizes its output by keep_top_k, so "no limit" is spelt as one that cannot be reached.
@@ -45,14 +28,11 @@ def opencv_detection(node: Node) -> Forms:
             nms_param {{ nms_threshold: {given["nms_threshold"]} top_k: {given["top_k"]} }}
           }}
         }}"""
-    net = cv2.dnn.readNetFromCaffe(_text(prototxt))
-    for name, array in feed.items():
-        net.setInput(cv2.Mat(array, wrap_channels=False), name)
-    return [net.forward]
+    return [in_opencv("caffe", prototxt)]
 
 
-def opencv_region(node: Node) -> Forms:
-    if not (cv2 := _opencv_4()):
+def opencv_region(node: Node) -> list[Run]:
+    if not has_opencv_4():
         return []
     given, x = node.attributes, node.inputs[0]
     anchors = len(given["anchors"]) // 2
@@ -62,9 +42,8 @@ def opencv_region(node: Node) -> Forms:
         f"anchors={','.join(map(str, given['anchors']))}\nnum={anchors}\nmask={','.join(map(str, range(anchors)))}\n"
         + "".join(f"{name}={given[name]}\n" for name in ("classes", "thresh", "nms_threshold"))
     )
-    net = cv2.dnn.readNetFromDarknet(_text(cfg))
-    net.setInput(x)
-    return [net.forward]
+    run = in_opencv("darknet", cfg)
+    return [lambda feed: run({"in0": feed["in0"]})]
 
 
 def _standard_models(node: Node) -> list[onnx.ModelProto]:
@@ -133,36 +112,18 @@ def _standard_models(node: Node) -> list[onnx.ModelProto]:
     ]
 
 
-def _in_onnxruntime(model: onnx.ModelProto, feed: dict[str, np.ndarray]) -> Run:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
-    return lambda: session.run(None, feed)[0]
+def onnxruntime_standard(node: Node) -> list[Run]:
+    return [in_onnxruntime(model) for model in _standard_models(node)]
 
 
-def _in_openvino(model: Any, node: Node) -> Run:
-    import openvino
-
-    settings = {"INFERENCE_NUM_THREADS": 1, "INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False}
-    request = openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
-    return lambda: request.infer(node.inputs, share_inputs=True, share_outputs=True)[0]
-
-
-def onnxruntime_standard(node: Node) -> Forms:
-    return [_in_onnxruntime(model, feed_of(node)) for model in _standard_models(node)]
-
-
-def openvino_standard(node: Node) -> Forms:
-    if not find_spec("openvino"):
+def openvino_standard(node: Node) -> list[Run]:
+    if not has_openvino():
         return []
-    import openvino
-
-    models = [openvino.Core().read_model(model.SerializeToString()) for model in _standard_models(node)]
-    return [_in_openvino(model, node) for model in models]
+    return [in_openvino(model) for model in _standard_models(node)]
 
 
-def openvino_detection(node: Node) -> Forms:
-    if not find_spec("openvino"):
+def openvino_detection(node: Node) -> list[Run]:
+    if not has_openvino():
         return []
     from openvino import Model, opset8
 
@@ -174,14 +135,33 @@ def openvino_detection(node: Node) -> Forms:
         "normalized": True,
     }
     inputs = [opset8.parameter(array.shape, np.float32) for array in node.inputs]
-    return [_in_openvino(Model([opset8.detection_output(*inputs, attributes)], inputs), node)]
+    return [in_openvino(Model([opset8.detection_output(*inputs, attributes)], inputs))]
 
 
-def onnxruntime_copy(node: Node, array: np.ndarray) -> Forms:
-    """An Identity on the array, fed as many inputs as the node, since each costs a microsecond or two."""
-    model = model_of(node.with_input(0, array))
+def onnxruntime_copy(node: Node) -> list[Run]:
+    """An Identity on the node's first input. It is fed the others too, since each costs a microsecond or two."""
+    model = model_of(node)
     model.graph.node[0].CopyFrom(onnx.helper.make_node("Identity", ["in0"], ["out0"]))
-    return [_in_onnxruntime(model, feed_of(node.with_input(0, array)))]
+    return [in_onnxruntime(model)]
+
+
+def convolutions() -> Callable[[], object]:
+    """Other work to do between calls, as a net does: VGG-16's first three convolutions, on a picture of 150x150."""
+    rng = np.random.default_rng(0)
+    model = onnx.parser.parse_model("""
+        <ir_version: 8, opset_import: ["": 17]>
+        stages (float[1, 3, 150, 150] picture) => (float[1, 128, 75, 75] features) {
+            first = Conv<pads=[1, 1, 1, 1]>(picture, weights0)
+            second = Conv<pads=[1, 1, 1, 1]>(first, weights1)
+            pooled = MaxPool<kernel_shape=[2, 2], strides=[2, 2]>(second)
+            features = Conv<pads=[1, 1, 1, 1]>(pooled, weights2)
+        }""")
+    for at, channels in enumerate([(64, 3), (64, 64), (128, 64)]):
+        weights = rng.standard_normal((*channels, 3, 3), np.float32)
+        model.graph.initializer.append(onnx.numpy_helper.from_array(weights, f"weights{at}"))
+    run = in_onnxruntime(model)
+    feed = {"picture": rng.standard_normal((1, 3, 150, 150), np.float32)}
+    return lambda: run(feed)
 
 
 DETECTION_PEERS = {

@@ -31,14 +31,15 @@ def detection(priors: int, classes: int, images: int = 1, seed: int = 0) -> Node
     return Node("DetectionOutput", [locations, scores.reshape(images, -1), prior_values], attributes)
 
 
-def region(side: int, anchors: list[float], classes: int, **attributes: float) -> Node:
-    x = np.random.default_rng(0).standard_normal((1, len(anchors) // 2 * (5 + classes), side, side), np.float32)
-    return Node("Region", [x, size(side, side)], {"anchors": anchors, "classes": classes} | attributes)
+def region(grid: tuple[int, int], anchors: list[float], classes: int, seed: int, **attributes: float) -> Node:
+    """The anchors are in cells, so a larger grid has more boxes but no more overlaps for each."""
+    x = np.random.default_rng(seed).standard_normal((1, len(anchors) // 2 * (5 + classes), *grid), np.float32)
+    return Node("Region", [x, size(*grid)], {"anchors": anchors, "classes": classes} | attributes)
 
 
-def regions() -> dict[str, Node]:
-    v2 = region(13, YOLO_V2_ANCHORS, 20, class_activation=SOFTMAX, thresh=0.2, nms_threshold=0.4)
-    v3 = region(52, YOLO_V3_ANCHORS, 80, class_activation=LOGISTIC, thresh=0.2, nms_threshold=0.0)
+def regions(seed: int = 0) -> dict[str, Node]:
+    v2 = region((13, 13), YOLO_V2_ANCHORS, 20, seed, class_activation=SOFTMAX, thresh=0.2, nms_threshold=0.4)
+    v3 = region((52, 52), YOLO_V3_ANCHORS, 80, seed, class_activation=LOGISTIC, thresh=0.2, nms_threshold=0.0)
     # A trained net is sure that nearly every cell is empty.
     sparse = v2.inputs[0].copy()
     sparse[:, 4::25] = 2 * sparse[:, 4::25] - 6
@@ -47,6 +48,16 @@ def regions() -> dict[str, Node]:
         "13x13x5x20, softmax, suppression, `thresh` 0.2": v2,
         "13x13x5x20, softmax, suppression, `thresh` 0.2, objectness N(-6, 2)": v2.with_input(0, sparse),
         "52x52x3x80, logistic, `thresh` 0.2": v3,
+    }
+
+
+def crowded_regions(grid: tuple[int, int], seed: int) -> dict[str, Node]:
+    """Nearly every score passes the threshold, and few boxes overlap."""
+    settings = {"class_activation": SOFTMAX, "thresh": 0.001, "nms_threshold": 0.4}
+    return {
+        "YOLOv2 anchors, 20 classes": region(grid, YOLO_V2_ANCHORS, 20, seed, **settings),
+        "YOLOv2 anchors, 1 class": region(grid, YOLO_V2_ANCHORS, 1, seed, **settings),
+        "anchors of half a cell, 20 classes": region(grid, [0.5] * 10, 20, seed, **settings),
     }
 
 
