@@ -1,4 +1,4 @@
-"""Other implementations of our operators. Each gives the forms in which it can do a node's work: none if it is absent."""
+"""Other implementations of our operators. Each gives its forms of a node's work, or none if it is absent."""
 
 from collections.abc import Callable
 

@@ -1,4 +1,4 @@
-"""The runtimes, set up alike: on the CPU, in float32, with a given number of threads. Each call takes its input anew."""
+"""The runtimes, set up alike: on the CPU, in float32, with a given number of threads."""
 
 from importlib.util import find_spec
 from typing import Any

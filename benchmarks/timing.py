@@ -21,7 +21,7 @@ Run = Callable[[Feed], Any]
 class Contestant:
     """Something to time, and the inputs that it takes in turn.
 
-    `forms` are the ways in which it can do the work, of which the fastest counts. A peer that is not installed has none.
+    `forms` are the ways in which it can do the work, of which the fastest counts. An absent peer has none.
     """
 
     def __init__(self, forms: Sequence[Run], feeds: Sequence[Feed]) -> None:

@@ -62,6 +62,14 @@ HOST_DEVICE inline void Store(V values, float* to) {
   }
 }
 
+// Asks a CPU to start loading values[offset], which may lie outside the array.
+HOST_DEVICE inline void Prefetch([[maybe_unused]] const float* values, [[maybe_unused]] size_t offset = 0) {
+#if defined(__GNUC__) && !defined(__CUDACC__)
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(values) + offset * sizeof(float)));
+  __asm__ volatile("");  // GCC would delete a function that does nothing but prefetch.
+#endif
+}
+
 template <class V>
 HOST_DEVICE inline bool AnyAbove(V values, float limit) {
   const auto above = values > limit;

@@ -33,14 +33,22 @@ struct DetectionBatch : DetectionParams {
 
   HOST_DEVICE const float* Scores(int image) const { return scores + image * priors * classes; }
 
-  HOST_DEVICE Box DecodedBox(int image, int label, int prior) const {
+  HOST_DEVICE const float* Location(int image, int label, int prior) const {
     const int shared = image * priors + prior;
-    const float* location = locations + 4 * (share_location ? shared : shared * classes + label);
-    const float* corners = prior_values + image * prior_stride + 4 * prior;
-    const float* variance = corners + 4 * priors;
+    return locations + 4 * (share_location ? shared : shared * classes + label);
+  }
+
+  HOST_DEVICE const float* Corners(int image, int prior) const {
+    return prior_values + image * prior_stride + 4 * prior;
+  }
+  HOST_DEVICE const float* Variances(int image, int prior) const { return Corners(image, prior) + 4 * priors; }
+
+  HOST_DEVICE Box DecodedBox(int image, int label, int prior) const {
+    const float* location = Location(image, label, prior);
+    const float* variance = Variances(image, prior);
     float offset[4];
     for (int i = 0; i < 4; ++i) offset[i] = variance_in_target ? location[i] : variance[i] * location[i];
-    const Box box = Decode(code_type, LoadBox(corners), offset);
+    const Box box = Decode(code_type, LoadBox(Corners(image, prior)), offset);
     return clip == BoxClip::kBeforeSuppression ? Clipped(box) : box;
   }
 

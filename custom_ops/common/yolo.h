@@ -107,9 +107,7 @@ struct YoloHead {
   // A strip reads from more places at once than a CPU's own prefetcher follows.
   template <class V>
   HOST_DEVICE static V LoadAndPrefetch(const float* values) {
-#if defined(__GNUC__) && !defined(__CUDACC__)
-    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(values) + 128));
-#endif
+    Prefetch(values, 32);
     return Load<V>(values);
   }
 

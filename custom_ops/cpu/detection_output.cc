@@ -4,6 +4,7 @@
 #include "common/detection_output.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "cpu/kernels.h"
 #include "cpu/ranking.h"
@@ -17,6 +18,17 @@ struct Detection {
   float score;
   Box box;
 };
+
+// A stable counting sort.
+std::vector<Detection> ByLabel(const std::vector<Detection>& detections, int classes) {
+  std::vector<size_t> places(classes);
+  for (const Detection& detection : detections) ++places[detection.label];
+  size_t total = 0;
+  for (size_t& place : places) place = std::exchange(total, total + place);
+  std::vector<Detection> sorted(total);
+  for (const Detection& detection : detections) sorted[places[detection.label]++] = detection;
+  return sorted;
+}
 
 class ImageDetector {
  public:
@@ -38,9 +50,8 @@ class ImageDetector {
       for (const int label : labels) Walk({label});
     } else {
       Walk(labels);
-      std::stable_sort(found_.begin(), found_.end(), [](const auto& a, const auto& b) { return a.label < b.label; });
     }
-    return std::move(found_);
+    return ByLabel(found_, batch_.classes);
   }
 
  private:
@@ -57,6 +68,7 @@ class ImageDetector {
     Key last = ~Key{0};
     for (size_t wanted = Min(Limit() + Limit() / 2, labels.size() * per_class_); !labels.empty(); wanted *= 4) {
       const std::vector<Key> round = ranking_.Best(labels, wanted);
+      PrefetchBoxes(round);
       for (const Key key : round) {
         if (key >= last) continue;
         last = key;
@@ -69,6 +81,16 @@ class ImageDetector {
       if (round.empty() || round.size() < wanted) return;
       const auto finished = [&](int label) { return classes_[label].reached >= per_class_; };
       labels.erase(std::remove_if(labels.begin(), labels.end(), finished), labels.end());
+    }
+  }
+
+  // The candidates' boxes lie far apart, and memory serves many loads at once much faster than one after another.
+  void PrefetchBoxes(const std::vector<Key>& candidates) const {
+    const Keys keys{batch_.priors};
+    for (const Key key : candidates) {
+      Prefetch(batch_.Location(image_, keys.Label(key), keys.Index(key)));
+      Prefetch(batch_.Corners(image_, keys.Index(key)));
+      Prefetch(batch_.Variances(image_, keys.Index(key)));
     }
   }
 

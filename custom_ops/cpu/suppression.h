@@ -28,7 +28,7 @@ class Suppressor {
   }
 
  private:
-  static constexpr int kBlockSize = 32;
+  static constexpr int kBlockSize = 16;
 
   // Unused lanes hold empty boxes, which overlap nothing.
   struct Block {

@@ -45,6 +45,10 @@ def valid_nodes(seeds, converted):
     for seed in range(seeds // 10):
         for make in (random_nodes.large_detection_output, random_nodes.large_region):
             yield "large", f"seed {seed}", make(np.random.default_rng(seed))
+        # Only this many boxes reach the CPU's index, which must treat infinities and NaN as a plain comparison does.
+        rng = np.random.default_rng(seed)
+        node = random_nodes.large_region(rng)
+        yield "large", f"odd seed {seed}", node.with_input(0, random_nodes.with_odd_values(rng, node.inputs[0]))
 
 
 def main():

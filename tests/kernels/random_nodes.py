@@ -117,12 +117,16 @@ def damaged(rng, node):
 
 def _odd_values(rng, node):
     index = rng.integers(len(node.inputs))
-    array = node.inputs[index].copy()
+    return node.with_input(index, with_odd_values(rng, node.inputs[index]))
+
+
+def with_odd_values(rng, array):
+    array = array.copy()
     odd = np.array(ODD_FLOATS if array.dtype.kind == "f" else ODD_INTS)
     chosen = rng.random(array.shape) < _pick(rng, 0.02, 0.3, 1)
     with np.errstate(over="ignore"):
         array[chosen] = rng.choice(rng.choice(odd, _pick(rng, 1, 5)), chosen.sum()).astype(array.dtype)
-    return node.with_input(index, array)
+    return array
 
 
 def _odd_shape(rng, node):

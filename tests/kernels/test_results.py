@@ -45,6 +45,23 @@ def test_detection_among_many_priors(seed):
     assert_like_plain(node.with_attributes(top_k=300, confidence_threshold=0.01))
 
 
+@pytest.mark.parametrize("overlap", [1e-6, 0.1, 0.4, 0.8])
+def test_region_among_enough_boxes_for_an_index(overlap):
+    node = random_nodes.large_region(np.random.default_rng(3))
+    assert_like_plain(node.with_input(0, node.inputs[0][:1]).with_attributes(nms_threshold=overlap))
+
+
+def test_region_with_more_overlaps_than_the_index_remembers():
+    """Every box covers most of the picture, so each class keeps one, which suppresses all the others."""
+    x = np.random.default_rng(0).uniform(0.4, 0.6, (1, 5 + 600, 20, 20)).astype(np.float32)
+    x[0, 4] = 1
+    attributes = {"anchors": [200.0, 200.0], "classes": 600, "new_coords": 1, "class_activation": NONE}
+    [rows] = run(Node("Region", [x, size(20, 20)], attributes | {"nms_threshold": 0.1}))
+    scores = x[0, 5:].reshape(600, -1).T
+    is_first_best = np.arange(400)[:, None] == scores.argmax(axis=0)
+    np.testing.assert_array_equal(rows[0, :, 5:], np.where(is_first_best, scores, 0))
+
+
 def separate_boxes(scores, **attributes):
     """A detection among priors that do not touch, the i-th of which starts at x = i."""
     scores = np.float32(scores)
