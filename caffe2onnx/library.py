@@ -12,6 +12,9 @@ _FILE_NAME = {"win32": "caffe2onnx_ops.dll", "darwin": "libcaffe2onnx_ops.dylib"
     sys.platform, "libcaffe2onnx_ops.so"
 )
 
+REINSTALL = "install caffe2onnx again with pip's --force-reinstall --no-deps --no-cache-dir"
+ADD_CUDA_KERNELS = f"To build them, install NVIDIA's CUDA toolkit, then {REINSTALL}."
+
 
 class LibraryNotBuilt(Error):
     pass
@@ -33,7 +36,7 @@ def library_path() -> str:
             return str(path)
     raise LibraryNotBuilt(
         "the custom-op library was not built, because no C++17 compiler was found when caffe2onnx was installed",
-        "install g++ or clang++, then install caffe2onnx again with pip's --force-reinstall --no-cache-dir. "
+        f"install g++ or clang++, then {REINSTALL}. "
         "Models convert and run without the library; their detection layers are only slower.",
     )
 

@@ -1,8 +1,6 @@
 """onnxruntime sessions with the custom-op library registered."""
 
-import ctypes
 import os
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -13,13 +11,16 @@ import onnxruntime
 
 from caffe2onnx.errors import Error, file_errors
 from caffe2onnx.files import PathLike
+from caffe2onnx.gpu import CPU, CUDA
+from caffe2onnx.gpu.placement import RECORD_PLACEMENT
+from caffe2onnx.gpu.probe import cause_in, is_gpu_failure, probe
+from caffe2onnx.gpu.providers import chosen_providers, given_providers, prepared_for_cuda, say_once
 from caffe2onnx.library import LibraryNotBuilt, library_path
 
 if TYPE_CHECKING:
     import onnx
 
 PROVIDERS = ("auto", "cpu", "cuda")
-_CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 _FATAL_ONLY = 4
 # onnxruntime refuses options on which the library was registered twice.
 _registered: WeakSet[onnxruntime.SessionOptions] = WeakSet()
@@ -33,35 +34,38 @@ def session(
     library: bool = True,
     **keywords: Any,
 ) -> onnxruntime.InferenceSession:
-    """An InferenceSession, on the GPU if there is one. Further keywords, such as `providers`, are onnxruntime's.
+    """An InferenceSession, on the GPU if one works. Further keywords, such as `providers`, are onnxruntime's.
 
     Where the library was not built, or `library` is false, the operators' function bodies run in place of its kernels.
+    With the provider "cuda", a failure of the GPU is an error, and never a move to the CPU.
     """
+    if provider not in PROVIDERS:
+        raise Error(f"provider is {provider!r}; expected one of {', '.join(PROVIDERS)}")
     options = sess_options or onnxruntime.SessionOptions()
     if isinstance(model, str | os.PathLike):
         source, place = _file_source(Path(model), options), f"{model}: "
     else:
         source, place = model if isinstance(model, bytes) else model.SerializeToString(), ""
-    if "providers" not in keywords:
-        keywords["providers"] = _providers(provider)
     with runtime_errors(f"{place}onnxruntime cannot load the model"):
-        if library and options not in _registered:
-            with suppress(LibraryNotBuilt):
-                options.register_custom_ops_library(library_path())
-                _registered.add(options)
-        result = onnxruntime.InferenceSession(source, options, **keywords)
-    if provider == "cuda" and _CUDA not in result.get_providers():
-        raise Error(
-            "onnxruntime could not start its CUDA provider", "install the CUDA and cuDNN libraries that it needs."
-        )
+        if library:
+            _register_library(options)
+        result = _open(source, options, provider, keywords)
+    if provider == "cuda" and CUDA not in result.get_providers():
+        raise Error("onnxruntime could not start its CUDA provider", "caffe2onnx library --check tells why.")
     return result
 
 
 def quiet_options() -> onnxruntime.SessionOptions:
-    """Whatever onnxruntime would log about a failure is also in its exception."""
+    """Whatever onnxruntime would log about a failure is also in its exception. They allow `placement_of`."""
     options = onnxruntime.SessionOptions()
     options.log_severity_level = _FATAL_ONLY
+    options.add_session_config_entry(RECORD_PLACEMENT, "1")
     return options
+
+
+def silence_providers() -> None:
+    """Providers log their failures past a session's options. It affects the process, so it is for commands."""
+    onnxruntime.set_default_logger_severity(_FATAL_ONLY)
 
 
 def find_data_beside(path: Path, options: onnxruntime.SessionOptions) -> None:
@@ -72,25 +76,71 @@ def find_data_beside(path: Path, options: onnxruntime.SessionOptions) -> None:
 
 @contextmanager
 def runtime_errors(what: str) -> Iterator[None]:
-    """onnxruntime's exceptions share no base class but Exception."""
+    """onnxruntime's exceptions share no base class but Exception, and a provider's may be a plain RuntimeError."""
     try:
         yield
     except Exception as error:
-        if not type(error).__module__.startswith("onnxruntime"):
+        if not type(error).__module__.startswith("onnxruntime") and type(error) is not RuntimeError:
             raise
         raise Error(f"{what}: {str(error).strip()}") from None
 
 
 def has_gpu() -> bool:
-    """Asks the driver, since a failed attempt at the CUDA provider prints a page of errors."""
-    if _CUDA not in onnxruntime.get_available_providers():
-        return False
-    try:
-        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-    except OSError:
-        return False
-    count = ctypes.c_int()
-    return bool(driver.cuInit(0) == 0 and driver.cuDeviceGetCount(ctypes.byref(count)) == 0 and count.value)
+    return probe().problem is None
+
+
+class _GpuOrCpuSession(onnxruntime.InferenceSession):  # type: ignore[misc]
+    """Moves to the CPU if the GPU fails on this model. onnxruntime's own fallback would print pages on stdout."""
+
+    def __init__(self, source: str | bytes, options: onnxruntime.SessionOptions, **keywords: Any) -> None:
+        try:
+            super().__init__(source, options, enable_fallback=False, **keywords)
+        except Exception as error:
+            self._report_or_raise(error)
+            super().__init__(source, options, enable_fallback=False, **{**keywords, "providers": [CPU]})
+
+    def run(self, *arguments: Any, **keywords: Any) -> Any:
+        try:
+            return super().run(*arguments, **keywords)
+        except Exception as error:
+            if CUDA not in self.get_providers():
+                raise
+            self._report_or_raise(error)
+            self.set_providers([CPU])
+            return super().run(*arguments, **keywords)
+
+    @staticmethod
+    def _report_or_raise(error: Exception) -> None:
+        if not is_gpu_failure(str(error)):
+            raise error
+        cause = cause_in(str(error))
+        say_once(f"using the CPU, because the GPU failed on this model: {cause}. The provider cuda shows the details.")
+
+
+def _register_library(options: onnxruntime.SessionOptions) -> None:
+    if options not in _registered:
+        with suppress(LibraryNotBuilt):
+            options.register_custom_ops_library(library_path())
+            _registered.add(options)
+
+
+def _open(
+    source: str | bytes, options: onnxruntime.SessionOptions, choice: str, keywords: dict[str, Any]
+) -> onnxruntime.InferenceSession:
+    has_library, is_ours_to_choose = options in _registered, "providers" not in keywords
+    given = keywords.pop("provider_options", None)
+    if is_ours_to_choose:
+        providers = chosen_providers(choice, source, has_library, given)
+    else:
+        providers = given_providers(keywords["providers"] or [], given)
+    if CUDA in providers:
+        providers = prepared_for_cuda(providers, source, has_library)
+    keywords["providers"] = list(providers.items())
+    if CUDA in providers and is_ours_to_choose and choice == "auto" and "enable_fallback" not in keywords:
+        return _GpuOrCpuSession(source, options, **keywords)
+    if is_ours_to_choose or choice == "cuda":
+        keywords.setdefault("enable_fallback", False)
+    return onnxruntime.InferenceSession(source, options, **keywords)
 
 
 def _file_source(path: Path, options: onnxruntime.SessionOptions) -> str | bytes:
@@ -101,14 +151,3 @@ def _file_source(path: Path, options: onnxruntime.SessionOptions) -> str | bytes
         except UnicodeDecodeError:
             find_data_beside(path, options)
             return file.read()
-
-
-def _providers(provider: str) -> list[Any]:
-    if provider not in PROVIDERS:
-        raise Error(f"provider is {provider!r}; expected one of {', '.join(PROVIDERS)}")
-    if provider != "cpu" and has_gpu():
-        # TF32 keeps only 10 bits of each factor, which is far from Caffe's numbers.
-        return [(_CUDA, {"use_tf32": "0"}), _CPU]
-    if provider == "cuda":
-        raise Error("there is no CUDA device that onnxruntime can use", "use the provider cpu.")
-    return [_CPU]

@@ -15,6 +15,8 @@ from caffe2onnx.cli.terminal import show_error
 from caffe2onnx.errors import Error
 
 COMMANDS = ("convert", "validate", "run", "inspect", "zoo", "library")
+# The package of each module that a small installation, for convert and inspect alone, leaves out.
+_PACKAGES = {"onnxruntime": "onnxruntime", "PIL": "pillow", "yaml": "pyyaml", "pooch": "pooch", "requests": "requests"}
 
 
 def _unwind_on_signals() -> None:
@@ -44,6 +46,12 @@ class _Commands(click.Group):
         except OSError as error:
             # Files report their own failures, so this is most likely the standard output on a full disk.
             show_error(Error(f"{error.filename or 'cannot write the output'}: {error.strerror or error}"))
+        except ModuleNotFoundError as error:
+            if error.name not in _PACKAGES:
+                raise
+            package = _PACKAGES[error.name]
+            on_jetson = ", or install NVIDIA's build on a Jetson." if package == "onnxruntime" else ""
+            show_error(Error(f"this needs {package}, which is not installed", f"pip install {package}{on_jetson}"))
         except MemoryError:
             show_error(Error("out of memory", "try a smaller --input-shape."))
         raise click.exceptions.Exit(1)

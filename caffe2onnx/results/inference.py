@@ -15,7 +15,7 @@ from caffe2onnx.results.detections import read_detections
 from caffe2onnx.results.feed import Feed, feed_for
 from caffe2onnx.results.findings import Findings, read_findings
 from caffe2onnx.results.labels import Labels, doubt_about
-from caffe2onnx.runtime import quiet_options, runtime_errors, session
+from caffe2onnx.runtime import quiet_options, runtime_errors, session, silence_providers
 from caffe2onnx.tensor import Array
 
 
@@ -78,6 +78,7 @@ def infer(
     most_detections: int | None,
     provider: str,
 ) -> Inference:
+    silence_providers()
     loaded = session(model, quiet_options(), provider=provider)
     with located(model):
         recorded = recorded_options(loaded.get_modelmeta().custom_metadata_map)

@@ -208,6 +208,7 @@ _OPTIONS: dict[str, Callable[[Field], Any]] = {
     "yolo_cfg": _file_name,
     "yolo_format": Field.text,
     "portable": Field.flag,
+    "target": Field.text,
     "dynamic": Field.text,
     "fp16": Field.flag,
     "opset": Field.whole,

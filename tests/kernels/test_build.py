@@ -40,3 +40,32 @@ def test_a_choice_that_cannot_be_met_is_an_error(tmp_path, choice, message):
     result = configure(tmp_path, CUDACXX="false", CAFFE2ONNX_CUDA=choice)
     assert result.returncode != 0
     assert message in result.stderr
+
+
+def chosen_by_toolchain(folder, variable, *definitions, **environment):
+    """The real toolchain.cmake as a script. Looking for a compiler is where it stops, so nothing is compiled."""
+    script = folder / "choose.cmake"
+    script.write_text(
+        f'function(check_language)\n message(FATAL_ERROR "chose <{variable}>")\nendfunction()\n'
+        "function(add_compile_options)\nendfunction()\n"
+        f'include("{ROOT}/custom_ops/cuda/toolchain.cmake")\n'
+    )
+    command = [shutil.which("cmake"), *definitions, "-P", script]
+    stderr = subprocess.run(command, env={"PATH": str(folder), **environment}, capture_output=True, text=True).stderr
+    return stderr.partition("<")[2].partition(">")[0]
+
+
+def test_nvcc_is_found_off_the_path(tmp_path):
+    nvcc = tmp_path / "toolkit" / "bin" / "nvcc"
+    nvcc.parent.mkdir(parents=True)
+    nvcc.touch(0o755)
+    assert chosen_by_toolchain(tmp_path, "$ENV{CUDACXX}", CUDA_HOME=str(nvcc.parents[1])) == str(nvcc)
+    assert chosen_by_toolchain(tmp_path, "$ENV{CUDACXX}", CUDA_HOME=str(nvcc.parents[1]), CUDACXX="mine") == "mine"
+    usual = "/usr/local/cuda/bin/nvcc"
+    assert chosen_by_toolchain(tmp_path, "$ENV{CUDACXX}") == (usual if shutil.which(usual) else "")
+
+
+def test_arm_builds_for_jetson_orin(tmp_path):
+    architectures = "${CMAKE_CUDA_ARCHITECTURES}"
+    assert "87-real" in chosen_by_toolchain(tmp_path, architectures, "-DCMAKE_SYSTEM_PROCESSOR=aarch64").split(";")
+    assert chosen_by_toolchain(tmp_path, architectures, "-DCMAKE_SYSTEM_PROCESSOR=x86_64") == "all-major"
