@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from caffe2onnx.caffe.dialects import QUESTIONS, Dialect
-from caffe2onnx.layers.registry import INTERNAL, LITERAL, Converter, extended_registry
+from caffe2onnx.caffe.dialects import Dialect, Question
+from caffe2onnx.layers.registry import INTERNAL, LITERAL, Converter, all_questions, extended_registry
 
 PAGE = Path(__file__).parents[1] / "docs" / "layers.md"
 
@@ -38,7 +38,7 @@ A layer that "pins" a size cannot have that axis made `--dynamic`.
 
 `Input` layers and the `input` fields become the model's inputs. So do the tops of data layers, with the shape that
 their fields state, or else the one from `--input-shape`. Their mean and scale are not copied; a warning gives the flags
-that add them. A file with no data layer for TEST lends the one for TRAIN.
+that add them. A file with no TEST data layer uses its TRAIN one.
 
 | In a training prototxt | In the model |
 |---|---|
@@ -51,8 +51,8 @@ The summary lists each layer that changed.
 
 ## Dialects
 
-Some forks give one spelling different meanings. `--dialect NAME`, which can be repeated, chooses one. The first of each
-group below is the default, and the summary says when it was assumed.
+Some forks give one spelling different meanings. `--dialect NAME`, which can be repeated, chooses one. The summary says
+when a default was assumed. Where there is no default, the layer is refused until a dialect is given or inferred.
 
 {dialects}
 
@@ -82,8 +82,8 @@ def page() -> str:
     header = ["Type", "Fork", "Limits", "Checked against"]
     from_bvlc = {name: converter.origin.startswith("BVLC") for name, converter in converters.items()}
     dialects = [
-        [f"`{dialect.name}`", dialect.meaning, "default" if dialect is question.answers[0] else _how_chosen(dialect)]
-        for question in QUESTIONS
+        [f"`{dialect.name}`", dialect.meaning, _how_chosen(question, dialect)]
+        for question in all_questions()
         for dialect in question.answers
     ]
     return _TEXT.format(
@@ -94,8 +94,12 @@ def page() -> str:
     )
 
 
-def _how_chosen(dialect: Dialect) -> str:
-    return "by name, or inferred from the shapes" if dialect.shows_in_shapes else "by name"
+def _how_chosen(question: Question, dialect: Dialect) -> str:
+    if question.has_default and dialect is question.answers[0]:
+        return "default"
+    signs = {"the shapes": dialect.shows_in_shapes, "the net": dialect.evidence, "`--proto`": dialect.in_schema}
+    sources = [source for source, is_sign in signs.items() if is_sign]
+    return f"by name, or inferred from {' or '.join(sources)}" if sources else "by name"
 
 
 def _table(header: list[str], rows: Iterable[list[str]]) -> str:

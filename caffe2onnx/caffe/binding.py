@@ -10,7 +10,7 @@ import numpy as np
 from caffe2onnx import limits
 from caffe2onnx.caffe.message import Message
 from caffe2onnx.caffe.net import Blob, Layer, Shape
-from caffe2onnx.errors import Error, ShapeError
+from caffe2onnx.errors import Error, ShapeError, plural
 from caffe2onnx.tensor import FLOAT, Array, Tensor
 
 POSITIVE = (0.5, 1.0)
@@ -32,24 +32,31 @@ class Weight:
 def take_weights(layer: Layer, *expected: Weight | None) -> list[Tensor]:
     """The layer's blobs, one for each Weight that is not None."""
     wanted = [weight for weight in expected if weight is not None]
+    blobs = list(layer.bound) or _bind(layer, wanted)
+    assert [blob.shape for blob in blobs] == [tuple(weight.shape) for weight in wanted], f"{layer} was traced otherwise"
+    layer.open_findings().blobs = blobs
+    return blobs
+
+
+def _bind(layer: Layer, wanted: list[Weight]) -> list[Tensor]:
     from_file = any(blob.origin != "user" for blob in layer.stored.values())
     if max(layer.stored, default=-1) >= len(wanted) or (from_file and len(layer.stored) < len(wanted)):
         raise Error(
-            f"takes {len(wanted)} blob{'s' * (len(wanted) != 1)} of weights, but is given {max(layer.stored) + 1}",
+            f"takes {plural(len(wanted), 'blob')} of weights, but is given {max(layer.stored) + 1}",
             "check bias_term, and that the caffemodel was trained with this prototxt.",
         )
-    layer.blobs = []
-    for index, weight in enumerate(wanted):
-        shape = tuple(weight.shape)
-        if min(shape, default=1) < 1 or math.prod(shape) > limits.ELEMENTS:
-            raise Error(f"blob {index} would have shape {list(shape)}; expected 1 to {limits.ELEMENTS:,} values")
-        if index in layer.stored:
-            layer.blobs.append(_fitted(layer, index, layer.stored[index], shape))
-        elif layer.random_weights:
-            layer.blobs.append(_random(layer, index, shape, weight.random_range))
-        else:
-            layer.blobs.append(_filled(layer, index, shape, weight))
-    return layer.blobs
+    return [_bind_one(layer, index, weight) for index, weight in enumerate(wanted)]
+
+
+def _bind_one(layer: Layer, index: int, weight: Weight) -> Tensor:
+    shape = tuple(weight.shape)
+    if min(shape, default=1) < 1 or math.prod(shape) > limits.ELEMENTS:
+        raise Error(f"blob {index} would have shape {list(shape)}; expected 1 to {limits.ELEMENTS:,} values")
+    if index in layer.stored:
+        return _fitted(layer, index, layer.stored[index], shape)
+    if layer.random_weights:
+        return _random(layer, index, shape, weight.random_range)
+    return _filled(layer, index, shape, weight)
 
 
 def _fitted(layer: Layer, index: int, blob: Blob, shape: Shape) -> Tensor:

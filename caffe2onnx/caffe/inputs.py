@@ -2,18 +2,21 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 
 from caffe2onnx import limits
 from caffe2onnx.caffe.message import Message
+from caffe2onnx.caffe.message_views import lenient
 from caffe2onnx.caffe.net import Net, Note, Shape
+from caffe2onnx.caffe.traits import Traits, TraitsOf
 from caffe2onnx.errors import Error, did_you_mean, listed, quoted
 
 UNKNOWN_CHANNELS = -1
+SOURCE_BLOCKS = ("data_param", "image_data_param", "window_data_param")
 
 
-@dataclass
+@dataclass(frozen=True)
 class Input:
     name: str
     shape: Shape | None
@@ -21,17 +24,18 @@ class Input:
     """The data layer that it replaces."""
 
 
-def is_data_layer(layer: Message) -> bool:
-    return not layer.bottom and ("Data" in layer.type or layer.type == "Python") and layer.type != "DummyData"
+def is_data_layer(layer: Message, traits: Traits) -> bool:
+    return not layer.bottom and (traits.role == "data" or layer.type == "Python")
 
 
-def split_inputs(definition: Message, layers: list[Message]) -> tuple[list[Input], list[Message]]:
+def split_inputs(definition: Message, layers: list[Message], traits_of: TraitsOf) -> tuple[list[Input], list[Message]]:
     """The inputs, and the layers that compute something."""
     # Caffe drops an `input` that has no shape, which leaves its name free for a layer.
     sources = {top for layer in layers if not layer.bottom for top in layer.top}
     inputs = [item for item in _header_inputs(definition) if item.shape is not None or item.name not in sources]
     # Benchmark nets have nothing but DummyData, which pycaffe's users then fill.
-    dummies_are_inputs = not inputs and not any(layer.type == "Input" or is_data_layer(layer) for layer in layers)
+    has_source = any(layer.type == "Input" or is_data_layer(layer, traits_of(layer)) for layer in layers)
+    dummies_are_inputs = not inputs and not has_source
     computing = []
     for layer in layers:
         is_random = any(filler.type != "constant" for filler in layer.dummy_data_param.data_filler)
@@ -39,8 +43,10 @@ def split_inputs(definition: Message, layers: list[Message]) -> tuple[list[Input
             inputs += _one_per_top(layer, [tuple(shape.dim) for shape in layer.input_param.shape], None)
         elif layer.type == "DummyData" and (dummies_are_inputs or is_random):
             inputs += _one_per_top(layer, dummy_shapes(layer), layer)
-        elif is_data_layer(layer):
-            inputs += [Input(top, _top_shape(layer, top), layer) for top in layer.top]
+        elif is_data_layer(layer, traits := traits_of(layer)):
+            inputs += [
+                Input(top, traits.top_shape(layer, top) if traits.top_shape else None, layer) for top in layer.top
+            ]
         else:
             computing.append(layer)
     seen = set()
@@ -61,29 +67,37 @@ def dummy_shapes(layer: Message) -> list[Shape]:
     return [tuple(sizes[at % len(sizes)] for sizes in legacy) for at in range(len(layer.top))]
 
 
-def settle_input_shapes(net: Net, inputs: list[Input], given: Mapping[str, Sequence[int]]) -> None:
-    """Gives each of the net's inputs its shape. In `given`, an empty name stands for the first input."""
+def with_input_shapes(net: Net, inputs: list[Input], given: Mapping[str, Sequence[int]]) -> Net:
+    """In `given`, an empty name stands for the first input. An input that is unused and has no shape is left out."""
     by_name = {item.name: item for item in inputs}
     given = {name or next(iter(by_name), ""): shape for name, shape in given.items()}
-    for name in given.keys() - by_name.keys():
-        raise Error(f"there is no input {quoted(name)}; the inputs are {listed(by_name)}", did_you_mean(name, by_name))
-    needed = net.cut().inputs
-    if unstated := [by_name[name] for name in needed if given.get(name, by_name[name].shape) is None]:
-        layers = {item.layer.name if item.layer else None for item in unstated}
-        source = f"data layer {quoted(name)}" if len(layers) == 1 and (name := layers.pop() or "") else "the file"
-        names = [item.name for item in unstated]
-        raise Error(f"{source} does not state the shape of {listed(names)}", _give_shape(*names))
-    for name in list(net.inputs):
-        item = by_name[name]
-        shape = given.get(name, item.shape)
+    if unknown := [name for name in given if name not in by_name]:
+        hint = did_you_mean(unknown[0], by_name)
+        raise Error(f"there is no input {quoted(unknown[0])}; the inputs are {listed(by_name)}", hint)
+    _refuse_unstated([by_name[name] for name in net.cut().inputs if given.get(name, by_name[name].shape) is None])
+    shapes, notes = {}, []
+    for item in (by_name[name] for name in net.inputs):
+        shape = given.get(item.name, item.shape)
         if shape is None:
-            del net.inputs[name]
             continue
-        if name not in given and item.layer and shape[1:2] == (UNKNOWN_CHANNELS,):
-            shape = (shape[0], _channels_from_weights(net, name), *shape[2:])
-        net.inputs[name] = _checked(name, shape)
+        if item.name not in given and item.layer and shape[1:2] == (UNKNOWN_CHANNELS,):
+            channels = _channels_from_weights(net, item.name)
+            if channels is None:
+                notes.append(Note(f"input {quoted(item.name)}: nothing states its channels, so 3 are assumed"))
+            shape = (shape[0], 3 if channels is None else channels, *shape[2:])
+        shapes[item.name] = _checked(item.name, shape)
         if item.layer:
-            net.notes += _data_layer_notes(item.layer, name, net.inputs[name])
+            notes += _data_layer_notes(item.layer, item.name, shapes[item.name])
+    return replace(net, inputs=shapes).noting(*notes)
+
+
+def _refuse_unstated(unstated: list[Input]) -> None:
+    if not unstated:
+        return
+    layers = {item.layer.name if item.layer else None for item in unstated}
+    source = f"data layer {quoted(name)}" if len(layers) == 1 and (name := layers.pop() or "") else "the file"
+    names = [item.name for item in unstated]
+    raise Error(f"{source} does not state the shape of {listed(names)}", _give_shape(*names))
 
 
 def _give_shape(*names: str) -> str:
@@ -118,61 +132,24 @@ def _one_per_top(layer: Message, shapes: list[Shape], replaced: Message | None) 
     return [Input(top, shapes[at % len(shapes)] if shapes else None, replaced) for at, top in enumerate(layer.top)]
 
 
-def _top_shape(layer: Message, top: str) -> Shape | None:
-    if layer.python_param.layer == "RoIDataLayer":
-        return {"im_info": (1, 3), "rois": (1, 5)}.get(top)
-    return _picture_shape(layer) if top == layer.top[0] else None
-
-
-def _picture_shape(layer: Message) -> Shape | None:
-    if layer.type == "MemoryData":
-        memory = layer.memory_data_param
-        return (memory.batch_size, memory.channels, memory.height, memory.width)
-    transform = layer.transform_param
-    source = next((layer.values[name] for name in _SOURCES if name in layer.values), layer.data_param)
-    resize = next(iter(transform.all("resize_param")), None)
-    if crop := transform.crop_size or source.crop_size:
-        size = (crop, crop)
-    elif isinstance(resize, Message):
-        size = (resize.get("height"), resize.get("width"))
-    else:
-        size = (source.get("new_height"), source.get("new_width"))
-    # SSD's VideoData gives one frame; other forks' stack several.
-    is_picture = layer.type in _PICTURE_LAYERS or (layer.type == "VideoData" and resize is not None)
-    if not is_picture or not all(isinstance(side, int) and side > 0 for side in size):
-        return None
-    if transform.force_gray or not source.get("is_color", True):
-        channels = 1
-    elif transform.force_color or "Image" in layer.type or layer.type == "VideoData":
-        channels = 3
-    else:
-        channels = len(transform.mean_value) if len(transform.mean_value) > 1 else UNKNOWN_CHANNELS
-    return (source.batch_size or 1, channels, *size)
-
-
-_SOURCES = ("data_param", "image_data_param", "window_data_param")
-_PICTURE_LAYERS = ("Data", "ImageData", "WindowData", "AnnotatedData", "ImageSegData", "BoxData")
-
-
-def _channels_from_weights(net: Net, name: str) -> int:
+def _channels_from_weights(net: Net, name: str) -> int | None:
     """A database's pictures have whatever channels the first convolution takes."""
     same_channels = {name}
     for layer in net.layers:
         if not same_channels.intersection(layer.bottoms):
             continue
-        if layer.type == "Convolution" and 0 in layer.stored and len(layer.stored[0].tensor.shape) == 4:
-            return int(layer.stored[0].tensor.shape[1] * layer.convolution_param.group)
-        if layer.type in ("BatchNorm", "Scale", "Power", "Split"):
+        if layer.traits.input_channels and (channels := layer.traits.input_channels(layer)) is not None:
+            return channels
+        if layer.traits.keeps_shape:
             same_channels.update(layer.tops)
-    net.notes.append(Note(f"input {quoted(name)}: nothing states its channels, so 3 are assumed"))
-    return 3
+    return None
 
 
 def _data_layer_notes(layer: Message, name: str, shape: Shape) -> list[Note]:
     place = f"layer {quoted(layer.name)} ({layer.type})"
     notes = [Note(f"{place}: its top {quoted(name)} became an input of shape {list(shape)}")]
     flags = []
-    for block in (layer.transform_param, *(getattr(layer, source) for source in _SOURCES)):
+    for block in (layer.transform_param, *(lenient(getattr(layer, source)) for source in SOURCE_BLOCKS)):
         if mean := ",".join(f"{value:g}" for value in block.get("mean_value", [])) or block.get("mean_file"):
             flags.append(f"--mean {mean}")
         if block.scale != 1:

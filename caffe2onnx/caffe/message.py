@@ -1,65 +1,80 @@
-"""Parsed entries seen through the schema: typed fields with Caffe's defaults, and whatever else the file wrote."""
+"""Parsed entries seen through a schema: typed fields with Caffe's defaults, and whatever else the file wrote."""
 
-import re
-from collections.abc import Iterator
-from functools import cache
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, Self
 
-import numpy as np
-
-from caffe2onnx.caffe.schema import Field, schema
+from caffe2onnx.caffe.scalars import default_of, typed
+from caffe2onnx.caffe.schema import Field, Schema, schema
 from caffe2onnx.caffe.text_format import Entry
 from caffe2onnx.errors import Error, quoted
-
-_INTEGER = re.compile(r"([-+]?)(?:0[xX]([0-9a-fA-F]{1,16})|0([0-7]{1,22})|(0|[1-9][0-9]{0,19}))")
-_REAL = re.compile(r"([-+]?(?:\d++\.?\d*+|\.\d++)(?:e[-+]?\d++)?)f?|([-+]?(?:inf|infinity|nan))", re.I | re.ASCII)
-_BOOLEANS = {"true": True, "True": True, "t": True, "1": True, "false": False, "False": False, "f": False, "0": False}
-_RANGES = {"int32": range(-(2**31), 2**31), "uint32": range(2**32), "int64": range(-(2**63), 2**63)}
-_EXPECTED = {"string": "text in quotes", "bool": "true or false", "float": "a number", "uint32": "a whole number >= 0"}
-_PLACEHOLDER = re.compile(r"[$%@]|^[A-Z][A-Z_0-9]+$")
 
 
 class Message:
     """`message.field` is the value, a list for a repeated field, or the default. An enum is its name.
 
-    Fields that the schema lacks wait in `unknown`. Reading one, which only a plugin does, takes it off that list.
+    A message never changes. Naming a field that the schema lacks is a bug, and raises AttributeError.
     """
 
+    type_name: str
+    schema: Schema
+    values: Mapping[str, Any]
+    """The fields that are written, with a tuple for a repeated one."""
+    line: int = 0
+    entries: Sequence[Entry] = ()
+    """As the file wrote them, except for the fields that were changed since."""
+    unknown: Sequence[Entry] = ()
+    """The entries that the schema does not explain."""
+    faults: Mapping[str, Error] = MappingProxyType({})
+    """Why a rare field is among those. It is an error only if a built-in converter gets the layer."""
+
     def __init__(self, type_name: str, **values: Any) -> None:
-        self.type_name = type_name
-        self.line = 0
-        self.values = values
-        self.unknown: list[Entry] = []
+        vars(self).update(type_name=type_name, schema=schema(), values=_frozen(values))
+        self._require(*values)
 
     @classmethod
-    def parse(cls, type_name: str, entries: list[Entry], line: int = 0) -> "Message":
-        message = cls(type_name)
-        message.line = line
-        for entry in entries:
-            message.add(entry)
+    def parse(cls, type_name: str, entries: Sequence[Entry], line: int = 0, by: Schema | None = None) -> "Message":
+        by = by or schema()
+        fields = by.messages.get(type_name, {})
+        values, unknown, faults = {}, [], {}
+        for name, written in _by_name(entries).items():
+            field = fields.get(name)
+            try:
+                found = _read_field(field, written, by, fields) if field else None
+            except Error as error:
+                if not (field and field.is_rare):
+                    raise
+                found, faults[name] = None, error
+            if found is None:
+                unknown += written
+            else:
+                values.update(found)
+        message = Message.__new__(Message)
+        vars(message).update(type_name=type_name, schema=by, values=MappingProxyType(values), line=line)
+        vars(message).update(entries=tuple(entries), unknown=tuple(unknown), faults=MappingProxyType(faults))
         return message
 
     @property
-    def fields(self) -> dict[str, Field]:
-        return schema().messages.get(self.type_name, {})
+    def fields(self) -> Mapping[str, Field]:
+        return self.schema.messages.get(self.type_name, {})
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
         if name in self.values:
-            return self.values[name]
-        if field := self.fields.get(name):
-            if field.repeated:
-                return []
-            return Message(field.type) if field.type in schema().messages else _default(field)
-        if found := self.all(name):
-            return found[0] if len(found) == 1 else found
-        if name.endswith("_param"):
-            return Message(name)
-        raise AttributeError(f"{self.type_name} has no field {name}")
+            value = self.values[name]
+            return list(value) if isinstance(value, tuple) else value
+        self._require(name)
+        field = self.fields[name]
+        if field.repeated:
+            return []
+        if field.type in self.schema.messages:
+            return Message.parse(field.type, (), by=self.schema)
+        return default_of(field, self.schema)
 
     def has(self, *names: str) -> bool:
         """Whether the file wrote any of these fields."""
+        self._require(*names)
         return any(name in self.values for name in names) or any(entry.name in names for entry in self.unknown)
 
     def get(self, name: str, default: Any = None) -> Any:
@@ -68,95 +83,90 @@ class Message:
 
     def all(self, name: str) -> list[Any]:
         """Every value that the file wrote for a field, as a list."""
-        if name not in self.fields and (entries := [entry for entry in self.unknown if entry.name == name]):
-            self.unknown = [entry for entry in self.unknown if entry.name != name]
-            found = [_untyped(entry) for entry in entries]
-            self.values[name] = found[0] if len(found) == 1 else found
-        value = self.values.get(name, [])
+        value = self.get(name, [])
         return value if isinstance(value, list) else [value]
 
-    def block(self, name: str) -> "Message":
-        """A nested message that can be changed, created if the file did not write it."""
-        block: Message = self.values.setdefault(name, getattr(self, name))
-        return block
+    def changed(self, **values: Any) -> Self:
+        """A copy with these fields set."""
+        self._require(*values)
+        rest = self.without(*values)
+        return rest._copy(values=_frozen({**rest.values, **values}))
 
-    def add(self, entry: Entry) -> None:
-        field = self.fields.get(entry.name)
-        value = None if field is None else _typed(field, entry)
-        if field is None or value is None:
-            self.unknown.append(entry)
-        elif field.repeated:
-            self.values.setdefault(entry.name, []).append(value)
-        elif self.values.setdefault(entry.name, value) != value:
-            raise Error(f"line {entry.line}: {quoted(entry.name)} is given twice, with different values", "remove one.")
+    def without(self, *names: str) -> Self:
+        """A copy in which these fields are not written."""
+        return self._copy(
+            values=_frozen({name: value for name, value in self.values.items() if name not in names}),
+            entries=tuple(entry for entry in self.entries if entry.name not in names),
+            unknown=tuple(entry for entry in self.unknown if entry.name not in names),
+        )
 
-    def unknown_fields(self, path: str = "") -> Iterator[tuple[str, "Message", Entry]]:
-        """Each entry that was not understood, at any depth, with its dotted path and the message that holds it."""
-        for entry in self.unknown:
-            yield path + entry.name, self, entry
+    def rewritten(self, entries: Sequence[Entry]) -> "Message":
+        """The message that a file with these entries, on the same line, would give."""
+        return Message.parse(self.type_name, entries, self.line, self.schema)
+
+    def read_by(self, other: Schema) -> "Message":
+        """The same message under another schema. What `changed` set stays as it is."""
+        message = Message.parse(self.type_name, self.entries, self.line, other)
+        written = {entry.name for entry in self.entries}
+        kept = {name: value for name, value in self.values.items() if name not in written and name in message.fields}
+        return message.changed(**kept)
+
+    def blocks(self, path: str = "") -> Iterator[tuple[str, "Message"]]:
+        """This message and those inside it, each with the dotted path that leads to its fields."""
+        yield path, self
         for name, value in self.values.items():
-            for item in value if isinstance(value, list) else [value]:
-                if isinstance(item, Message):
-                    yield from item.unknown_fields(f"{path}{name}.")
+            if self.fields[name].type in self.schema.messages:
+                for block in value if isinstance(value, tuple) else [value]:
+                    yield from block.blocks(f"{path}{name}.")
+
+    def _require(self, *names: str) -> None:
+        fields = self.fields
+        for name in names:
+            if name not in fields:
+                raise AttributeError(f"{self.type_name} has no field {name}")
+
+    def _copy(self, **attributes: Any) -> Self:
+        copy = object.__new__(type(self))
+        vars(copy).update(vars(self), **attributes)
+        return copy
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError(f"a message never changes; make a copy with changed({name}=...)")
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Message) and (self.values, self.unknown) == (other.values, other.unknown)
 
     def __repr__(self) -> str:
-        return f"{self.type_name}({self.values})"
+        return f"{self.type_name}({dict(self.values)})"
 
 
-@cache
-def _default(field: Field) -> Any:
-    if field.type in schema().enums:
-        return field.default or next(iter(schema().enums[field.type]))
-    if field.type in ("string", "bytes"):
-        return field.default or ""
-    return _scalar(field.type, field.default or "0")
+def _frozen(values: Mapping[str, Any]) -> Mapping[str, Any]:
+    return MappingProxyType({name: tuple(item) if isinstance(item, list) else item for name, item in values.items()})
 
 
-def _typed(field: Field, entry: Entry) -> Any:
-    """None for an enum value that the schema lacks: like an unknown field, it matters only on a layer that runs."""
-    value: Any = None
-    if field.type in schema().messages:
-        if isinstance(entry.value, list):
-            return Message.parse(field.type, entry.value, entry.line)
-    elif isinstance(entry.value, str):
-        if constants := schema().enums.get(field.type):
-            return next((name for name, number in constants.items() if entry.value in (name, str(number))), None)
-        if field.type in ("string", "bytes"):
-            value = entry.value if entry.is_string else None
-        elif not entry.is_string:
-            value = _scalar(field.type, entry.value)
-    if value is not None:
-        return value
-    expected = "a block in braces" if field.type in schema().messages else _EXPECTED.get(field.type, "a whole number")
-    found = "a block" if isinstance(entry.value, list) else ("the text " * entry.is_string) + quoted(entry.value)
-    is_template = isinstance(entry.value, list) or (field.type != "string" and _PLACEHOLDER.search(entry.value))
-    raise Error(
-        f"line {entry.line}: {quoted(entry.name)} takes {expected}, found {found}",
-        "if this file is a template, fill in its placeholders." if is_template else None,
-    )
+def _by_name(entries: Sequence[Entry]) -> dict[str, list[Entry]]:
+    groups: dict[str, list[Entry]] = {}
+    for entry in entries:
+        groups.setdefault(entry.name, []).append(entry)
+    return groups
 
 
-def _scalar(type_name: str, text: str) -> bool | int | float | None:
-    if type_name == "bool":
-        return _BOOLEANS.get(text)
-    if type_name in _RANGES:
-        if not (match := _INTEGER.fullmatch(text)):
-            return None
-        sign, hexadecimal, octal, decimal = match.groups()
-        number = int(sign + (hexadecimal or octal or decimal), 16 if hexadecimal else 8 if octal else 10)
-        return number if number in _RANGES[type_name] else None
-    if not (match := _REAL.fullmatch(text)):
+def _read_field(field: Field, written: list[Entry], by: Schema, fields: Mapping[str, Field]) -> dict[str, Any] | None:
+    """The value under its field's name, or None if an enum lacks one of the constants."""
+    values = [
+        Message.parse(field.type, entry.value, entry.line, by)
+        if field.type in by.messages and isinstance(entry.value, list)
+        else typed(field, entry, by)
+        for entry in written
+    ]
+    if any(value is None for value in values):
         return None
-    real = float(match[1] or match[2])
-    with np.errstate(over="ignore"):
-        return float(np.float32(real)) if type_name == "float" else real
-
-
-def _untyped(entry: Entry) -> Any:
-    if isinstance(entry.value, list):
-        return Message.parse(entry.name, entry.value, entry.line)
-    guesses = () if entry.is_string else (_scalar(type_name, entry.value) for type_name in ("int64", "double", "bool"))
-    return next((guess for guess in guesses if guess is not None), entry.value)
+    if field.repeated:
+        return {field.name: tuple(values)}
+    other = next((entry for entry, value in zip(written[1:], values[1:], strict=True) if value != values[0]), None)
+    if other is None:
+        return {field.name: values[0]}
+    # Some forks take a list where BVLC takes one value. The schema then has a second field, NAME_list.
+    if f"{field.name}_list" in fields:
+        return {f"{field.name}_list": tuple(values)}
+    raise Error(f"line {other.line}: {quoted(field.name)} is given twice, with different values", "remove one.")

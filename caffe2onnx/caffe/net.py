@@ -1,10 +1,12 @@
-"""A Caffe net as plain data: layers in order, each blob written once, weights still in their file."""
+"""A Caffe net as data that never changes: layers in order, each blob written once, weights still in their file."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from types import MappingProxyType
 from typing import Any, Literal
 
 from caffe2onnx.caffe.message import Message
+from caffe2onnx.caffe.traits import Traits
 from caffe2onnx.errors import quoted
 from caffe2onnx.tensor import Tensor
 
@@ -28,21 +30,40 @@ class Note:
     is_warning: bool = False
 
 
-@dataclass(eq=False)
+@dataclass
+class Findings:
+    """What a converter learns during one call. The driver makes it, and returns what it holds."""
+
+    blobs: list[Tensor] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
+
+
+@dataclass(frozen=True, eq=False)
 class Layer:
     """`layer.relu_param` and the like read the layer's message."""
 
     name: str
     type: str
-    bottoms: list[str]
-    tops: list[str]
+    bottoms: Sequence[str]
+    tops: Sequence[str]
     message: Message = field(default_factory=lambda: Message("LayerParameter"))
-    stored: dict[int, Blob] = field(default_factory=dict)
-    blobs: list[Tensor] = field(default_factory=list)
-    """The weights in the shapes that Caffe gives them. Set when the net is traced."""
+    stored: Mapping[int, Blob] = field(default_factory=dict)
+    traits: Traits = field(default_factory=Traits)
     random_weights: bool = False
+    notes: Sequence[Note] = ()
+
+    # In a traced net.
     dialects: frozenset[str] = frozenset()
-    notes: list[Note] = field(default_factory=list)
+    bound: Sequence[Tensor] = ()
+    """The weights in the shapes that Caffe gives them."""
+    folded: Sequence["Layer"] = ()
+    """The later layers whose work this one has taken over."""
+
+    findings: Findings | None = None
+    """Only on the copy that a converter is given."""
+
+    def __post_init__(self) -> None:
+        _freeze(self, ("bottoms", "tops", "notes", "bound", "folded"), ("stored",))
 
     def __getattr__(self, name: str) -> Any:
         if name.endswith("_param"):
@@ -62,30 +83,59 @@ class Layer:
         """Added in wiring, under the name of the layer that worked in place. It is no layer of the user's."""
         return self.type == SHARED_MEMORY
 
+    @property
+    def blobs(self) -> list[Tensor]:
+        """In a converter, the weights that it has taken so far; elsewhere, the bound ones."""
+        return list(self.findings.blobs if self.findings else self.bound)
+
     def note(self, text: str) -> None:
-        """Adds a line to the conversion's summary."""
-        self.notes.append(Note(text))
+        """For a converter: adds a line to the conversion's summary."""
+        self.open_findings().notes.append(Note(text))
 
     def warn(self, text: str) -> None:
-        self.notes.append(Note(text, is_warning=True))
+        self.open_findings().notes.append(Note(text, is_warning=True))
+
+    def open_findings(self) -> Findings:
+        # A plugin's reference may call what its converter calls. That has all been recorded already.
+        return self.findings or Findings()
+
+    def noting(self, *notes: Note) -> "Layer":
+        return replace(self, notes=[*self.notes, *notes])
+
+    def with_fields(self, block: str, **values: Any) -> "Layer":
+        """A copy with these fields set in one of its blocks."""
+        return replace(self, message=self.message.changed(**{block: getattr(self.message, block).changed(**values)}))
 
 
-@dataclass
+@dataclass(frozen=True)
 class Net:
     """A blob that layers change in place has one name for each state; the last state keeps Caffe's name."""
 
     name: str
     source: str
     """The file that defines it, for messages."""
-    inputs: dict[str, Shape]
-    layers: list[Layer]
-    outputs: list[str]
-    notes: list[Note] = field(default_factory=list)
+    inputs: Mapping[str, Shape]
+    layers: Sequence[Layer]
+    outputs: Sequence[str]
+    notes: Sequence[Note] = ()
+    """For people. No code depends on them."""
     dialects: frozenset[str] = frozenset()
-    input_types: dict[str, str] = field(default_factory=dict)
+    input_types: Mapping[str, str] = field(default_factory=dict)
     """For inputs that are not float32: "uint8" for pictures with their channels last, or "int32"."""
-    shapes: dict[str, tuple[int | str, ...]] = field(default_factory=dict)
-    """Set when the net is traced. A size that depends on the data is a name."""
+    shapes: Mapping[str, tuple[int | str, ...]] = field(default_factory=dict)
+    """In a traced net. A size that depends on the data is a name."""
+
+    def __post_init__(self) -> None:
+        _freeze(self, ("layers", "outputs", "notes"), ("inputs", "input_types", "shapes"))
+
+    def noting(self, *notes: Note) -> "Net":
+        return replace(self, notes=[*self.notes, *notes])
+
+    def with_input(self, name: str, shape: Shape, dtype: str) -> "Net":
+        return replace(self, inputs={**self.inputs, name: shape}, input_types={**self.input_types, name: dtype})
+
+    def replacing(self, layers: Mapping[Layer, Layer]) -> "Net":
+        return replace(self, layers=[layers.get(layer, layer) for layer in self.layers])
 
     def place(self, layer: Layer) -> str:
         line = f"line {layer.message.line}: " if layer.message.line else ""
@@ -114,3 +164,12 @@ class Net:
         layers = self.needed_for(self.outputs)
         used = {bottom for layer in layers for bottom in layer.bottoms}.union(self.outputs, keep_inputs)
         return replace(self, layers=layers, inputs={name: self.inputs[name] for name in self.inputs if name in used})
+
+
+def _freeze(holder: object, sequences: Iterable[str], mappings: Iterable[str]) -> None:
+    attributes = vars(holder)
+    for name in sequences:
+        attributes[name] = tuple(attributes[name])
+    for name in mappings:
+        if not isinstance(attributes[name], MappingProxyType):
+            attributes[name] = MappingProxyType(dict(attributes[name]))

@@ -1,89 +1,122 @@
 """--set LAYER.field=value: changes a parameter without editing the file."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from caffe2onnx.caffe import text_format
 from caffe2onnx.caffe.message import Message
-from caffe2onnx.caffe.schema import Field, schema
+from caffe2onnx.caffe.message_views import lenient
+from caffe2onnx.caffe.schema import Field
+from caffe2onnx.caffe.text_format import Entry
+from caffe2onnx.caffe.traits import TraitsOf, is_named_after
 from caffe2onnx.caffe.unknown_fields import refuse_unknown_fields
 from caffe2onnx.errors import Error, did_you_mean, located, quoted
 
-# Other types' blocks are their own name in snake case.
-_BLOCKS = {
-    "Deconvolution": "convolution_param",
-    "Normalize": "norm_param",
-    "LSTM": "recurrent_param",
-    "RNN": "recurrent_param",
-    "Python": "proposal_param",
-}
 
-
-def apply_overrides(layers: list[Message], overrides: Mapping[str, Any]) -> None:
-    for key, value in overrides.items():
+def with_overrides(layers: list[Message], overrides: Mapping[str, Any], traits_of: TraitsOf) -> list[Message]:
+    # A new type comes first, since it decides which fields there are.
+    for key in sorted(overrides, key=lambda key: not key.endswith(".type")):
         with located(f"--set {quoted(key)}"):
-            name, chosen = _chosen(layers, key)
-            for layer in chosen:
-                _set(layer, key[len(name) + 1 :].split("."), value)
+            field, prefix = _addressed(layers, key)
+            wanted = key[len(prefix) + 1 :].split(".")
+            layers = [
+                _set(layer, wanted, overrides[key], traits_of) if layer.get(field) == prefix else layer
+                for layer in layers
+            ]
+    return layers
 
 
-def _chosen(layers: list[Message], key: str) -> tuple[str, list[Message]]:
-    """The layers of the name that the key starts with, which may hold dots itself; or else those of that type."""
+def with_entries(message: Message, path: Sequence[str], entries: list[Entry]) -> Message:
+    """A copy in which `entries` take the place of whatever was written for the field at `path`."""
+    return message.rewritten(_replaced(message.entries, path, entries))
+
+
+def _addressed(layers: list[Message], key: str) -> tuple[str, str]:
+    """The layer's name that the key starts with, which may hold dots itself; or else the type."""
     for field in ("name", "type"):
         prefixes = {layer.get(field, "") for layer in layers}
         if prefix := max((prefix for prefix in prefixes if key.startswith(f"{prefix}.")), key=len, default=None):
-            return prefix, [layer for layer in layers if layer.get(field) == prefix]
+            return field, prefix
     hint = did_you_mean(key.partition(".")[0], (layer.name for layer in layers))
     raise Error("expected LAYER.field, and found no such layer", hint)
 
 
-def _set(layer: Message, wanted: list[str], value: Any) -> None:
-    paths = list(_paths(layer))
-    matches = [(is_written, len(path), path) for path, is_written in paths if path[-len(wanted) :] == wanted]
-    if wanted[0] in layer.fields:
-        path = wanted
-    elif matches:
-        # What the file wrote comes first. Next, SSD's nms_param.top_k outranks OpenCV's bare top_k.
-        path = max(matches)[2]
-    else:
-        hint = did_you_mean(wanted[-1], (path[-1] for path, _ in paths))
-        raise Error(f"a {layer.type} layer has no field {quoted('.'.join(wanted))}", hint)
-    holder = layer
-    for name in path[:-1]:
-        blocks = holder.all(name) or ([holder.block(name)] if name in holder.fields else [])
-        if len(blocks) != 1 or not isinstance(blocks[0], Message):
-            raise Error(f"{quoted(name)} is not one block of {holder.type_name}")
-        holder = blocks[0]
+def _set(layer: Message, wanted: list[str], value: Any, traits_of: TraitsOf) -> Message:
+    path = _full_path(layer, wanted, traits_of)
+    holder = _holder(layer, path[:-1])
     field = holder.fields.get(path[-1])
     if field is None and not holder.has(path[-1]):
         raise Error(f"{holder.type_name} has no field {quoted(path[-1])}", did_you_mean(path[-1], holder.fields))
-    holder.values.pop(path[-1], None)
-    holder.unknown = [entry for entry in holder.unknown if entry.name != path[-1]]
     try:
-        for entry in _entries(path[-1], value, field):
-            holder.add(entry)
+        entries = _entries(path[-1], value, field)
+        if field is not None:
+            refuse_unknown_fields(Message.parse(holder.type_name, entries))
     except Error as error:
-        raise Error(error.reason.partition(": ")[2], error.hint) from None
-    if field is not None and field.type in schema().enums:
-        refuse_unknown_fields(holder)
+        raise Error(re.sub(r"^line \d+: | on line \d+", "", error.reason), error.hint) from None
+    changed = with_entries(layer, path, entries)
+    return _with_block_renamed(changed, layer.type, traits_of) if path == ["type"] else changed
 
 
-def _entries(name: str, value: Any, field: Field | None) -> list[text_format.Entry]:
-    text = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+def _full_path(layer: Message, wanted: list[str], traits_of: TraitsOf) -> list[str]:
+    if wanted[0] in layer.fields:
+        return wanted
+    paths = list(_paths(layer, traits_of))
+    matches = [(is_written, len(path), path) for path, is_written in paths if path[-len(wanted) :] == wanted]
+    if not matches:
+        hint = did_you_mean(wanted[-1], (path[-1] for path, _ in paths))
+        raise Error(f"a {layer.type} layer has no field {quoted('.'.join(wanted))}", hint)
+    # What the file wrote comes first. Next, SSD's nms_param.top_k outranks OpenCV's bare top_k.
+    return max(matches)[2]
+
+
+def _holder(layer: Message, path: list[str]) -> Message:
+    holder = lenient(layer)
+    for name in path:
+        blocks = holder.all(name) or ([getattr(holder, name)] if name in holder.fields else [])
+        if len(blocks) != 1 or not isinstance(blocks[0], Message):
+            raise Error(f"{quoted(name)} is not one block of {holder.type_name}")
+        holder = blocks[0]
+    return holder
+
+
+def _entries(name: str, value: Any, field: Field | None) -> list[Entry]:
+    is_list = isinstance(value, list | tuple)
+    text = ",".join(map(str, value)) if is_list else str(value)
+    if not (is_list or text.strip()):
+        raise Error("the value is empty", "give one after the = sign; [] takes the field out of the layer.")
+    if not text.strip("[] "):
+        return []
     if field is not None and field.type == "string":
-        return [
-            text_format.Entry(name, item, is_string=True) for item in (text.split(",") if field.repeated else [text])
-        ]
+        return [Entry(name, item, is_string=True) for item in (text.split(",") if field.repeated else [text])]
     return text_format.parse(f"{name}: [{text.strip('[]')}]")
 
 
-def _paths(layer: Message) -> Iterator[tuple[list[str], bool]]:
+def _replaced(entries: Sequence[Entry], path: Sequence[str], new: list[Entry]) -> list[Entry]:
+    others = [entry for entry in entries if entry.name != path[0]]
+    if len(path) == 1:
+        return [*others, *new]
+    block = next((entry for entry in entries if entry.name == path[0]), Entry(path[0], []))
+    assert isinstance(block.value, list)
+    return [*others, replace(block, value=_replaced(block.value, path[1:], new))]
+
+
+def _with_block_renamed(layer: Message, old_type: str, traits_of: TraitsOf) -> Message:
+    """A fork that renamed a layer has usually renamed its block too."""
+    own = [name for name in layer.fields if traits_of(layer).owns(name, layer.type)]
+    if not own or layer.has(*own):
+        return layer
+    return layer.rewritten(
+        [replace(entry, name=own[0]) if is_named_after(entry.name, old_type) else entry for entry in layer.entries]
+    )
+
+
+def _paths(layer: Message, traits_of: TraitsOf) -> Iterator[tuple[list[str], bool]]:
     """The fields of the blocks that the layer writes or that its type reads, and whether each is written."""
-    own = _BLOCKS.get(layer.type)
+    traits = traits_of(layer)
     for name in layer.fields:
-        if name.endswith("_param") and (
-            layer.has(name) or name == own or name[:-6].replace("_", "") == layer.type.lower()
-        ):
+        if name.endswith("_param") and (name in layer.values or traits.owns(name, layer.type)):
             yield from _leaves(getattr(layer, name), [name])
     for entry in layer.unknown:
         if isinstance(entry.value, list):
@@ -92,7 +125,7 @@ def _paths(layer: Message) -> Iterator[tuple[list[str], bool]]:
 
 def _leaves(block: Message, path: list[str]) -> Iterator[tuple[list[str], bool]]:
     for name, field in block.fields.items():
-        if field.type not in schema().messages or field.repeated:
+        if field.type not in block.schema.messages or field.repeated:
             yield [*path, name], block.has(name)
         elif field.type != "FillerParameter" or block.has(name):
             yield from _leaves(getattr(block, name), [*path, name])

@@ -1,5 +1,6 @@
 """Which fields each of Caffe's messages has, read from a descriptor that protoc compiled."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -13,6 +14,7 @@ from google.protobuf.descriptor_pb2 import (
 )
 
 DESCRIPTOR_FILE = "caffe.binpb"
+_FIRST_RARE_NUMBER = 3000
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,8 @@ class Field:
     """A scalar type, or the full name of a message or an enum."""
     repeated: bool
     default: str | None
+    is_rare: bool = False
+    """From a rare fork, so that another fork may well use its name for something else."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,10 +41,20 @@ def schema() -> Schema:
     package = Path(__file__).parents[1]
     # A wheel carries proto/ inside the package; a checkout has it alongside.
     home = package if (package / "proto" / DESCRIPTOR_FILE).exists() else package.parent
-    return read_descriptor((home / "proto" / DESCRIPTOR_FILE).read_bytes())
+    return read_descriptor((home / "proto" / DESCRIPTOR_FILE).read_bytes(), _FIRST_RARE_NUMBER)
 
 
-def read_descriptor(descriptor: bytes) -> Schema:
+@cache
+def common_schema() -> Schema:
+    """What a plugin sees. It gets the rare fields untyped, so that it reads them alike in every release."""
+    messages = {
+        type_name: {name: field for name, field in fields.items() if not field.is_rare}
+        for type_name, fields in schema().messages.items()
+    }
+    return Schema(messages, schema().enums)
+
+
+def read_descriptor(descriptor: bytes, first_rare_number: float = math.inf) -> Schema:
     """Names lose their package, and an extension counts as a field of the message that it extends."""
     files = FileDescriptorSet.FromString(descriptor).file
     packages = sorted({f".{file.package}." if file.package else "." for file in files}, key=len, reverse=True)
@@ -54,7 +68,8 @@ def read_descriptor(descriptor: bytes) -> Schema:
         scalar = FieldDescriptorProto.Type.Name(field.type).removeprefix("TYPE_").lower()
         type_name = short(field.type_name) if field.type_name else scalar
         is_repeated = field.label == field.LABEL_REPEATED
-        return Field(field.name, field.number, type_name, is_repeated, field.default_value or None)
+        is_rare = field.number >= first_rare_number
+        return Field(field.name, field.number, type_name, is_repeated, field.default_value or None, is_rare)
 
     def add(scope: str, nested: Iterable[DescriptorProto], constants: Iterable[EnumDescriptorProto]) -> None:
         for enum in constants:

@@ -20,7 +20,7 @@ _CONTROL_ESCAPES = dict(zip(b"abfnrtv", b"\a\b\f\n\r\t\v", strict=True))
 _CLOSERS = {"{": "}", "<": ">"}
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, frozen=True)
 class Entry:
     """One `name: value` or `name { ... }`. A list in brackets is one entry for each item."""
 

@@ -1,7 +1,9 @@
 """A field that the schema lacks may change a layer's result, so it is refused unless it is known not to."""
 
+from collections.abc import Collection, Iterator
+
 from caffe2onnx.caffe.message import Message
-from caffe2onnx.caffe.schema import schema
+from caffe2onnx.caffe.text_format import Entry
 from caffe2onnx.errors import Error, did_you_mean, quoted
 
 _ENGINE_HINTS = """
@@ -9,7 +11,7 @@ _ENGINE_HINTS = """
     forward_type backward_type forward_math backward_math default_forward_type default_backward_type
     default_forward_math default_backward_math default_conv_algos_override default_cudnn_math_override
     eltwise_mem_sharing mem_param profile_info profile_iter profile_warmup multinode mn_activation_param
-    mn_grad_compress_param
+    mn_grad_compress_param richness
 """
 _TRAINING_SETTINGS = """
     blobs_lr weight_decay strict_dim update_global_stats random_seed global_grad_scale global_grad_scale_adaptive
@@ -23,27 +25,62 @@ _HARMLESS = frozenset(f"{_ENGINE_HINTS} {_TRAINING_SETTINGS} {_REPORTING} {_VEND
 _HARMLESS_BLOCKS = frozenset(["param", "transform_param", "loss_param", "save_output_param"])
 
 
-def refuse_unknown_fields(message: Message) -> None:
-    for path, holder, entry in message.unknown_fields():
-        if entry.name in _HARMLESS or _HARMLESS_BLOCKS.intersection(path.split(".")[:-1]):
-            continue
+def refuse_unknown_fields(message: Message, read: Collection[str] = (), path: str = "") -> None:
+    """`read` holds the dotted paths that a converter read. Only a plugin can read a field that the schema lacks."""
+    for inner_path, holder in message.blocks(path):
         # Only the plainest fillers ever stand in for weights.
-        if holder.type_name == "FillerParameter":
+        if holder.type_name == "FillerParameter" or _HARMLESS_BLOCKS.intersection(inner_path.split(".")):
             continue
-        if not entry.line and entry.name.startswith("#"):
-            raise Error(
-                f"field {path} of the stored definition means different things in different forks",
-                "convert with the net's prototxt, where fields have names.",
-            )
-        where = f" on line {entry.line}" if entry.line else ""
-        if field := holder.fields.get(entry.name):
-            choices = schema().enums[field.type]
-            raise Error(
-                f"{path}{where} is {quoted(str(entry.value))}; expected one of {', '.join(choices)}",
-                did_you_mean(str(entry.value), choices),
-            )
-        raise Error(
-            f"unknown field {quoted(path)}{where}, which may change the result",
-            did_you_mean(entry.name, holder.fields)
-            or "remove it if it only concerns training; otherwise state its meaning with --plugin.",
+        for entry in _unexplained(holder, inner_path, read):
+            if isinstance(entry.value, list) and inner_path + entry.name in read and entry.name not in holder.fields:
+                refuse_unknown_fields(Message.parse(entry.name, entry.value), read, f"{inner_path}{entry.name}.")
+            elif inner_path + entry.name not in read or entry.name in holder.fields:
+                raise _refusal(inner_path + entry.name, holder, entry)
+
+
+def refuse_unread_rare_fields(message: Message, read: Collection[str]) -> None:
+    """One fork's addition to a block, on a layer whose converter knows nothing of it, is as good as unknown."""
+    for path, holder in message.blocks():
+        if _HARMLESS_BLOCKS.intersection(path.split(".")):
+            continue
+        for name in holder.values:
+            if holder.fields[name].is_rare and path + name not in read and not _is_harmless(name):
+                line = next((entry.line for entry in holder.entries if entry.name == name), 0)
+                raise _unknown_field(path + name, line)
+
+
+def _unexplained(holder: Message, path: str, read: Collection[str]) -> Iterator[Entry]:
+    for entry in holder.unknown:
+        is_faulty_and_read = entry.name in holder.faults and path + entry.name in read
+        if is_faulty_and_read or not _is_harmless(entry.name):
+            yield entry
+
+
+def _is_harmless(name: str) -> bool:
+    return name in _HARMLESS or name.endswith("filler")
+
+
+def _refusal(path: str, holder: Message, entry: Entry) -> Error:
+    if not entry.line and entry.name.startswith("#"):
+        return Error(
+            f"field {path} of the stored definition means different things in different forks",
+            "convert with the net's prototxt, where fields have names.",
         )
+    if fault := holder.faults.get(entry.name):
+        return fault
+    if field := holder.fields.get(entry.name):
+        choices = holder.schema.enums[field.type]
+        where = f" on line {entry.line}" if entry.line else ""
+        return Error(
+            f"{path}{where} is {quoted(str(entry.value))}; expected one of {', '.join(choices)}",
+            did_you_mean(str(entry.value), choices),
+        )
+    return _unknown_field(path, entry.line, did_you_mean(entry.name, holder.fields))
+
+
+def _unknown_field(path: str, line: int, hint: str | None = None) -> Error:
+    where = f" on line {line}" if line else ""
+    return Error(
+        f"unknown field {quoted(path)}{where}, which may change the result",
+        hint or "remove it if it only concerns training; otherwise state its meaning with --plugin.",
+    )

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from caffe2onnx.caffe.message import Message
+from caffe2onnx.caffe.text_format import Entry
 from caffe2onnx.errors import Error, quoted
 
 # Every other V1 type is its enum name in CamelCase.
@@ -45,7 +46,10 @@ def upgraded_layers(definition: Message) -> list[Message]:
         )
     if definition.layer:
         return list(definition.layer)
-    return [_from_v0(old) if old.has("layer") else _from_v1(old) for old in _without_padding(definition.layers)]
+    return [
+        Message.parse("LayerParameter", _from_v0(old) if old.has("layer") else _from_v1(old), old.line)
+        for old in _without_padding(definition.layers)
+    ]
 
 
 def _type_name(constant: str) -> str:
@@ -54,36 +58,33 @@ def _type_name(constant: str) -> str:
     return _V1_TYPES.get(constant) or constant.title().replace("_", "")
 
 
-def _from_v1(old: Message) -> Message:
-    layer = Message("LayerParameter")
-    layer.line = old.line
-    layer.values = {name: value for name, value in old.values.items() if name in layer.fields}
-    layer.values["type"] = _type_name(old.type)
-    layer.values["param"] = [Message("ParamSpec", name=name) for name in old.param]
-    for spec, mode in zip(layer.param, old.blob_share_mode, strict=False):
-        spec.values["share_mode"] = mode
+def _text(name: str, value: str) -> Entry:
+    return Entry(name, value, is_string=True)
+
+
+def _from_v1(old: Message) -> list[Entry]:
     # The forks' types and blocks are not in the V1 schema.
-    for entry in old.unknown:
-        if entry.name == "type":
-            layer.values["type"] = _type_name(str(entry.value))
-        else:
-            layer.add(replace(entry))
-    return layer
+    constant = next((str(entry.value) for entry in old.unknown if entry.name == "type"), old.type)
+    specs = [[_text("name", name)] for name in old.param]
+    for spec, mode in zip(specs, old.blob_share_mode, strict=False):
+        spec.append(Entry("share_mode", mode))
+    dropped = {"type", "param", *(old.fields.keys() - old.schema.messages["LayerParameter"].keys())}
+    kept = [entry for entry in old.entries if entry.name not in dropped]
+    return [_text("type", _type_name(constant)), *(Entry("param", spec) for spec in specs), *kept]
 
 
-def _from_v0(old: Message) -> Message:
+def _from_v0(old: Message) -> list[Entry]:
     inner = old.layer
-    layer = _from_v1(old)
-    layer.values.update(name=inner.name, type=_type_name(_V0_TYPES.get(inner.type, inner.type.upper())))
-    layer.unknown += inner.unknown
-    if inner.blobs:
-        layer.values["blobs"] = inner.blobs
-    if layer.type in _V0_BLOCKS:
-        block = layer.block(_V0_BLOCKS[layer.type])
-        for name, value in inner.values.items():
-            if field := block.fields.get(_V0_FIELDS.get(name, name)):
-                block.values[field.name] = [value] if field.repeated else value
-    return layer
+    layer_type = _type_name(_V0_TYPES.get(inner.type, inner.type.upper()))
+    entries = [_text("name", inner.name), _text("type", layer_type), *inner.unknown]
+    entries += [entry for entry in _from_v1(old) if entry.name not in ("name", "type")]
+    entries += [entry for entry in inner.entries if entry.name == "blobs"]
+    if block := _V0_BLOCKS.get(layer_type):
+        fields = getattr(Message("LayerParameter"), block).fields
+        known = [entry for entry in inner.entries if entry.name in inner.values]
+        renamed = [replace(entry, name=_V0_FIELDS.get(entry.name, entry.name)) for entry in known]
+        entries.append(Entry(block, [entry for entry in renamed if entry.name in fields], inner.line))
+    return entries
 
 
 def _without_padding(layers: list[Message]) -> list[Message]:
@@ -94,14 +95,16 @@ def _without_padding(layers: list[Message]) -> list[Message]:
         if old.layer.type == "padding" and len(old.bottom) == len(old.top) == 1:
             paddings[old.top[0]] = old
             continue
-        for padding in [paddings[bottom] for bottom in old.bottom if bottom in paddings]:
-            if old.layer.type not in ("conv", "pool") or len(old.bottom) != 1:
-                raise Error(
-                    f'line {old.line}: only "conv" and "pool" can read the padded blob {quoted(padding.top[0])}'
-                )
-            old.layer.values["pad"] = padding.layer.pad
-            old.values["bottom"] = padding.bottom
+        padding = next((paddings[bottom] for bottom in old.bottom if bottom in paddings), None)
+        kept.append(old if padding is None else _padded(old, padding))
         for top in old.top:
             paddings.pop(top, None)
-        kept.append(old)
     return kept
+
+
+def _padded(old: Message, padding: Message) -> Message:
+    if old.layer.type not in ("conv", "pool") or len(old.bottom) != 1:
+        raise Error(f'line {old.line}: only "conv" and "pool" can read the padded blob {quoted(padding.top[0])}')
+    inner = [*old.layer.without("pad").entries, Entry("pad", str(padding.layer.pad))]
+    others = old.without("layer", "bottom").entries
+    return old.rewritten([*others, Entry("layer", inner, old.layer.line), _text("bottom", padding.bottom[0])])

@@ -3,7 +3,7 @@
 import math
 import os
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,28 +12,33 @@ from numpy.typing import ArrayLike
 
 from caffe2onnx.caffe.caffemodel import StoredLayer
 from caffe2onnx.caffe.message import Message
-from caffe2onnx.caffe.net import Blob, Layer, Net
+from caffe2onnx.caffe.net import Blob, Layer, Net, Note
 from caffe2onnx.errors import Error, did_you_mean, file_errors, located, quoted
 from caffe2onnx.files import PathLike
 from caffe2onnx.tensor import FLOAT, Array, Tensor
 
+_Blobs = dict[Layer, dict[int, Blob]]
 
-def attach_weights(net: Net, stored: list[StoredLayer], supplied: Mapping[str, PathLike | ArrayLike]) -> None:
+
+def with_weights(net: Net, stored: list[StoredLayer], supplied: Mapping[str, PathLike | ArrayLike]) -> Net:
     namesakes: dict[str, list[Layer]] = defaultdict(list)
     for layer in net.layers:
         if not layer.is_alias:
             namesakes[layer.name].append(layer)
-            layer.stored = dict(enumerate(map(_written_blob, layer.message.blobs)))
-    loaded = _load(namesakes, stored)
+    blobs = {layer: dict(enumerate(map(_written_blob, layer.message.blobs))) for layer in net.layers}
+    loaded = []
+    for layer, item in _paired(namesakes, stored):
+        blobs[layer] = dict(enumerate(item.blobs))
+        loaded.append(layer)
+    repeated = {layer for layer in loaded if layer is not namesakes[layer.name][0]}
     for key, value in supplied.items():
         with located(f"--blob {quoted(key)}"):
-            name, _, index = key.rpartition(":")
-            if name not in namesakes or not (index.isascii() and index.isdecimal() and len(index) < 4):
-                raise Error("expected LAYER:INDEX, with a layer of this net", did_you_mean(name or key, namesakes))
-            layer = namesakes[name][0]
-            layer.stored[int(index)] = Blob(Tensor.of(read_array(value)), origin="user")
+            layer, index = _addressed(namesakes, key)
+            blobs[layer][index] = Blob(Tensor.of(read_array(value)), origin="user")
             loaded.append(layer)
-    _share(net, loaded)
+    blobs = _shared(blobs, loaded)
+    layers = [replace(_warned(layer) if layer in repeated else layer, stored=blobs[layer]) for layer in net.layers]
+    return replace(net, layers=layers)
 
 
 def read_array(source: PathLike | ArrayLike) -> Array:
@@ -51,41 +56,45 @@ def read_array(source: PathLike | ArrayLike) -> Array:
     return values
 
 
-def _load(namesakes: Mapping[str, list[Layer]], stored: list[StoredLayer]) -> list[Layer]:
-    """The layers that received blobs, in the order in which they did."""
+def _addressed(namesakes: Mapping[str, list[Layer]], key: str) -> tuple[Layer, int]:
+    name, _, index = key.rpartition(":")
+    if name not in namesakes or not (index.isascii() and index.isdecimal() and len(index) < 4):
+        raise Error("expected LAYER:INDEX, with a layer of this net", did_you_mean(name or key, namesakes))
+    return namesakes[name][0], int(index)
+
+
+def _paired(namesakes: Mapping[str, list[Layer]], stored: list[StoredLayer]) -> Iterator[tuple[Layer, StoredLayer]]:
     repeats, met = Counter(item.name for item in stored), Counter[str]()
-    loaded = []
     for item in stored:
         layers = namesakes.get(item.name)
         met[item.name] += 1
-        if not layers or not item.blobs:
-            continue
-        # Caffe gives every stored layer of a name to the first layer of that name. Where both files repeat the name
-        # equally often, that would leave the later layers untrained, so they are paired in order.
-        position = met[item.name] - 1 if repeats[item.name] == len(layers) else 0
-        layer = layers[position]
-        if position and not any(spec.name for spec in layer.message.param):
-            layer.warn(
-                "repeats a name, and takes the stored layer at the same position; Caffe would load it no weights"
-            )
-        layer.stored = dict(enumerate(item.blobs))
-        loaded.append(layer)
-    return loaded
+        if layers and item.blobs:
+            # Caffe gives every stored layer of a name to the first layer of that name. Where both files repeat the
+            # name equally often, that would leave the later layers untrained, so they are paired in order.
+            yield layers[met[item.name] - 1 if repeats[item.name] == len(layers) else 0], item
 
 
-def _share(net: Net, loaded: list[Layer]) -> None:
+def _warned(repeated: Layer) -> Layer:
+    if any(spec.name for spec in repeated.message.param):
+        return repeated
+    text = "repeats a name, and takes the stored layer at the same position; Caffe would load it no weights"
+    return repeated.noting(Note(text, is_warning=True))
+
+
+def _shared(blobs: _Blobs, loaded: list[Layer]) -> _Blobs:
     """Blobs with one parameter name share storage, so the last one loaded wins."""
-    shared = {
-        spec.name: layer.stored[index]
-        for layer in [*net.layers, *loaded]
+    by_name = {
+        spec.name: blobs[layer][index]
+        for layer in [*blobs, *loaded]
         for index, spec in enumerate(layer.message.param)
-        if spec.name and index in layer.stored
+        if spec.name and index in blobs[layer]
     }
-    permissive = {spec.name for layer in net.layers for spec in layer.message.param if spec.share_mode == "PERMISSIVE"}
-    for layer in net.layers:
-        for index, spec in enumerate(layer.message.param):
-            if blob := shared.get(spec.name):
-                layer.stored[index] = replace(blob, origin="permissive share") if spec.name in permissive else blob
+    permissive = {spec.name for layer in blobs for spec in layer.message.param if spec.share_mode == "PERMISSIVE"}
+    by_name.update({name: replace(by_name[name], origin="permissive share") for name in permissive & by_name.keys()})
+    return {
+        layer: own | {at: by_name[spec.name] for at, spec in enumerate(layer.message.param) if spec.name in by_name}
+        for layer, own in blobs.items()
+    }
 
 
 def _written_blob(blob: Message) -> Blob:

@@ -1,16 +1,13 @@
 """Connects layers by their blobs' names, giving each state of a blob that is changed in place a name of its own."""
 
-from dataclasses import dataclass
+import operator
+from dataclasses import dataclass, replace
 
 from caffe2onnx.caffe.message import Message
-from caffe2onnx.caffe.net import SHARED_MEMORY, Layer, Net
+from caffe2onnx.caffe.net import SHARED_MEMORY, Layer, Net, Note
+from caffe2onnx.caffe.traits import Traits, TraitsOf, unmoved
 from caffe2onnx.errors import Error, did_you_mean, quoted
 from caffe2onnx.names import Names
-
-# In BVLC Caffe these overwrite values that they have yet to read; other forks take care not to.
-_UNSAFE_IN_PLACE = frozenset(
-    "ArgMax Concat Convolution Deconvolution Eltwise Embed Im2col InnerProduct LRN Permute Pooling Reduction".split()
-)
 
 
 @dataclass(eq=False)
@@ -35,11 +32,11 @@ class _Blob:
     seen: _State | None = None
 
 
-def wire(net: Net, messages: list[Message]) -> dict[str, str]:
-    """Fills in the net's layers and outputs. Returns the name of each blob's last state."""
+def wire(net: Net, messages: list[Message], traits_of: TraitsOf) -> tuple[Net, dict[str, str]]:
+    """The net with its layers and outputs, and the name of each blob's last state."""
     wiring = _Wiring(net)
     for message in messages:
-        wiring.add(Layer(message.name, message.type, [], [], message))
+        wiring.add(Layer(message.name, message.type, [], [], message, traits=traits_of(message)))
     return wiring.finish()
 
 
@@ -64,19 +61,18 @@ class _Wiring:
             state.is_read = True
             self._unread.pop(state.blob, None)
         self._unread.update(dict.fromkeys(tops))
-        self._steps.append((layer, read, written))
+        self._steps.append((_warned_if_unsafe(layer), read, written))
 
-    def finish(self) -> dict[str, str]:
+    def finish(self) -> tuple[Net, dict[str, str]]:
         last = {name: self._current(name) for name in self._blobs}
-        names = Names(self._blobs)
+        names, layers = Names(self._blobs), []
         for layer, read, written in self._steps:
             for state in written:
                 keeps_name = last[state.blob] is state and state.blob not in self._net.inputs
                 state.name = state.blob if keeps_name else names.fresh(f"{state.blob}@{state.writer}")
-            layer.bottoms, layer.tops = [state.name for state in read], [state.name for state in written]
-            self._net.layers.append(layer)
-        self._net.outputs = [last[name].name for name in self._unread]
-        return {name: state.name for name, state in last.items()}
+            layers.append(replace(layer, bottoms=[state.name for state in read], tops=[s.name for s in written]))
+        net = replace(self._net, layers=layers, outputs=[last[name].name for name in self._unread])
+        return net, {name: state.name for name, state in last.items()}
 
     def _write(self, layer: Layer, top: str, in_place: bool) -> _State:
         state = _State(top, layer.name)
@@ -94,9 +90,6 @@ class _Wiring:
             self._blobs[top] = _Blob(state, memory, state)
         else:
             self._blobs[top] = _Blob(state, _Memory())
-        is_unsafe = layer.type in _UNSAFE_IN_PLACE and layer.eltwise_param.operation != "PROD"
-        if in_place and is_unsafe and not _shares_memory(layer):
-            layer.warn("works in place, where BVLC Caffe overwrites its own input; converted as if it did not")
         return state
 
     def _current(self, name: str) -> _State:
@@ -104,16 +97,19 @@ class _Wiring:
         written = blob.memory.last_written
         if written is not None and written is not blob.seen:
             state = _State(name, written.writer)
-            self._steps.append((Layer(written.writer, SHARED_MEMORY, [], []), [written, blob.state], [state]))
+            alias = Layer(written.writer, SHARED_MEMORY, [], [], traits=Traits(moves=unmoved))
+            self._steps.append((alias, [written, blob.state], [state]))
             blob.state, blob.seen = state, written
         return blob.state
 
 
 def _shares_memory(layer: Layer) -> bool:
-    if len(layer.message.bottom) != 1:
-        return False
-    if layer.type == "Permute":
-        return bool(layer.permute_param.order == list(range(len(layer.permute_param.order))))
-    if layer.type == "Slice":
-        return len(layer.message.top) == 1
-    return layer.type in ("Split", "Reshape", "Flatten", "Concat")
+    return len(layer.message.bottom) == 1 and layer.traits.shares_memory(layer.message)
+
+
+def _warned_if_unsafe(layer: Layer) -> Layer:
+    in_place = any(map(operator.eq, layer.message.bottom, layer.message.top))
+    if not in_place or not layer.traits.is_unsafe_in_place(layer.message) or _shares_memory(layer):
+        return layer
+    text = "works in place, where BVLC Caffe overwrites its own input; converted as if it did not"
+    return layer.noting(Note(text, is_warning=True))

@@ -46,7 +46,7 @@ def command(prototxt: Path, caffemodel: Path | None, as_json: bool, **flags: Any
 def _row(layer: dict[str, Any]) -> list[str]:
     return [
         layer["name"],
-        layer["type"] + " (unsupported)" * (not layer["supported"]),
+        layer["type"] if layer["supported"] else f"{layer['type']} (unsupported)",
         ", ".join(layer["tops"]),
         ", ".join(map(shape_text, layer["shapes"])),
         f"{layer['parameters']:,}" if layer["parameters"] else "",

@@ -48,8 +48,9 @@ class Head:
 def read_heads(path: Path, overrides: Mapping[str, object]) -> list[Head]:
     text = read_text(path)
     with located(path):
-        for key in overrides.keys() - {*_SETTINGS, *_THRESHOLDS}:
-            raise Error(f"--set: a head has no setting {quoted(key)}", did_you_mean(key, _SETTINGS + _THRESHOLDS))
+        if unknown := sorted(overrides.keys() - {*_SETTINGS, *_THRESHOLDS}):
+            hint = did_you_mean(unknown[0], _SETTINGS + _THRESHOLDS)
+            raise Error(f"--set: a head has no setting {quoted(unknown[0])}", hint)
         heads: list[Head] = []
         strides: list[float] = []
         for section in _sections(text):

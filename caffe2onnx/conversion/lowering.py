@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from caffe2onnx import limits
 from caffe2onnx.caffe.net import Layer, Net
-from caffe2onnx.caffe.unknown_fields import refuse_unknown_fields
-from caffe2onnx.conversion.plugins import plugin_faults
-from caffe2onnx.errors import Error, ShapeError, located, quoted
+from caffe2onnx.conversion.calling import call_converter
+from caffe2onnx.errors import Error, ShapeError, located, plural, quoted
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.finish import finish
 from caffe2onnx.graph.model import HALF, UINT8, Dim, Graph, Value
@@ -19,17 +19,20 @@ from caffe2onnx.options import Options
 from caffe2onnx.tensor import FLOAT
 
 
-def lower(g: Builder, net: Net, registry: Registry, options: Options) -> Graph:
+def lower(g: Builder, net: Net, registry: Registry, options: Options) -> tuple[Graph, Net]:
+    """The graph, and the net with whatever its converters noted at these sizes."""
     inputs = graph_inputs(g, net, options.dynamic)
-    blobs = dict(inputs)
+    blobs, layers = dict(inputs), []
     for layer in net.layers:
         with located(net.place(layer)):
-            blobs.update(lower_layer(g, layer, registry[registered_type(layer)], blobs, options.fp16))
+            tops, lowered = lower_layer(g, layer, registry[registered_type(layer)], blobs, options.fp16)
+        blobs.update(tops)
+        layers.append(lowered)
     outputs = {}
     for name in net.outputs:
         g.scope = name
         outputs[name] = g.cast(blobs[name])
-    return finish(g, net.name or "caffe", list(inputs.values()), outputs, blobs)
+    return finish(g, net.name or "caffe", list(inputs.values()), outputs, blobs), replace(net, layers=layers)
 
 
 def graph_inputs(g: Builder, net: Net, dynamic: str | None = None) -> dict[str, Value]:
@@ -51,37 +54,24 @@ def graph_inputs(g: Builder, net: Net, dynamic: str | None = None) -> dict[str, 
 
 def lower_layer(
     g: Builder, layer: Layer, converter: Converter, blobs: Mapping[str, Value], fp16: bool = False
-) -> dict[str, Value]:
-    """The layer's tops, by name."""
+) -> tuple[dict[str, Value], Layer]:
+    """The layer's tops by name, and the layer with what its converter learned."""
     g.scope, first_node = layer.name or layer.type, len(g.nodes)
     _check_bottom_count(layer, converter)
     bottoms = _in_working_precision(g, converter, [blobs[name] for name in layer.bottoms], fp16)
-    if converter.is_built_in:
-        refuse_unknown_fields(layer.message)
-        layer.blobs = []
-        result = converter.function(g, layer, *bottoms)
-        if layer.stored and not layer.blobs:
-            raise Error(
-                "takes no weights, but some are stored under its name",
-                "the caffemodel belongs to another net, or to a fork in which this type has weights.",
-            )
-    else:
-        layer.blobs = [layer.stored[index].tensor for index in sorted(layer.stored)]
-        with plugin_faults(converter.function.__code__.co_filename):
-            result = converter.function(g, layer, *bottoms)
-        refuse_unknown_fields(layer.message)
+    result, lowered = call_converter(g, layer, converter, bottoms)
     tops = list(result) if isinstance(result, list | tuple) else [result]
     _check_tops(layer, tops)
     if tops and tops[0].producer in g.nodes[first_node:] and tops[0].producer:
         tops[0].producer.name = g.scope
-    return dict(zip(layer.tops, tops, strict=True))
+    return dict(zip(layer.tops, tops, strict=True)), lowered
 
 
 def _check_bottom_count(layer: Layer, converter: Converter) -> None:
     fewest, most, count = converter.fewest_bottoms, converter.most_bottoms, len(layer.bottoms)
     if count < fewest or (most is not None and count > most):
         expected = f"at least {fewest}" if most is None else str(most) if most == fewest else f"{fewest} to {most}"
-        raise Error(f"has {count} bottom{'s' * (count != 1)}; expected {expected}")
+        raise Error(f"has {plural(count, 'bottom')}; expected {expected}")
 
 
 def _in_working_precision(g: Builder, converter: Converter, bottoms: list[Value], fp16: bool) -> list[Value]:
@@ -94,7 +84,7 @@ def _check_tops(layer: Layer, tops: list[Value]) -> None:
     if not all(isinstance(top, Value) for top in tops):
         raise Error("its converter must return a value of the graph for each top")
     if len(tops) != len(layer.tops):
-        raise Error(f"has {len(layer.tops)} top{'s' * (len(layer.tops) != 1)}; expected {len(tops)}")
+        raise Error(f"has {plural(len(layer.tops), 'top')}; expected {len(tops)}")
     for name, top in zip(layer.tops, tops, strict=True):
         sizes = [size for size in top.shape if isinstance(size, int)]
         if min(sizes, default=1) < 1:

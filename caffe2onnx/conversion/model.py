@@ -1,6 +1,6 @@
 """A converted model, ready to be saved or handed over."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
@@ -8,7 +8,6 @@ import onnx
 
 from caffe2onnx.caffe.net import Note
 from caffe2onnx.conversion.lowering import lower
-from caffe2onnx.conversion.passes import fold_affine_layers
 from caffe2onnx.conversion.plan import Plan, notes_of
 from caffe2onnx.errors import Error
 from caffe2onnx.files import refuse_to_overwrite
@@ -18,6 +17,7 @@ from caffe2onnx.graph.model import Graph
 from caffe2onnx.graph.older_opsets import in_opset
 from caffe2onnx.graph.writer import Progress, data_file, model_in_memory, write_model
 from caffe2onnx.metadata import CHECKSUM_KEY, OPTIONS_KEY, VERSION_KEY, checksum_of
+from caffe2onnx.passes.order import rewritten_graph, rewritten_net
 
 
 @dataclass(frozen=True)
@@ -48,10 +48,12 @@ def build_model(plan: Plan) -> Model:
         raise Error(
             f"the installed onnx does not know opset {options.opset}", "upgrade onnx, or choose a lower --opset."
         )
-    net = replace(plan.net, layers=[replace(layer, notes=list(layer.notes)) for layer in plan.net.layers])
-    optimized, folded = fold_affine_layers(net, plan.registry) if options.optimize else (net, 0)
     g = Builder.for_options(options)
-    graph = in_opset(lower(g, optimized, plan.registry, options), options.opset)
+    graph, net = lower(g, rewritten_net(plan.net, options), plan.registry, options)
+    graph = in_opset(rewritten_graph(g, graph, net, options), options.opset)
+    folded = sum(len(layer.folded) for layer in net.layers)
     release = version("caffe2onnx")
     metadata = {VERSION_KEY: release, OPTIONS_KEY: options.to_json(), CHECKSUM_KEY: checksum_of(plan.prototxt)}
-    return Model(plan, graph, skeleton(graph, g.functions, options.opset, release, metadata), notes_of(net), folded)
+    return Model(
+        plan, graph, skeleton(graph, g.functions, options.opset, release, metadata), notes_of(plan.net, net), folded
+    )

@@ -4,13 +4,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from caffe2onnx.caffe.dialects import Dialect, open_questions, questions_raised
-from caffe2onnx.caffe.load import read_draft
 from caffe2onnx.caffe.net import Net, Note
 from caffe2onnx.conversion.plugins import registry_with
 from caffe2onnx.conversion.preprocessing import with_preprocessing
+from caffe2onnx.conversion.reading import draft_of, trace_draft
 from caffe2onnx.conversion.tracing import trace
 from caffe2onnx.conversion.unsupported import refuse_unsupported
 from caffe2onnx.conversion.yolo_heads import SETTING_PREFIX, with_yolo_heads
+from caffe2onnx.errors import Error
 from caffe2onnx.files import PathLike
 from caffe2onnx.layers.registry import Registry
 from caffe2onnx.options import Options
@@ -35,12 +36,11 @@ def plan_conversion(prototxt: PathLike, caffemodel: PathLike | None, options: Op
     registry = registry_with(options.plugins)
     head_keys = {key for key in options.overrides if options.yolo_cfg and key.startswith(SETTING_PREFIX)}
     own = replace(options, overrides={key: value for key, value in options.overrides.items() if key not in head_keys})
-    draft = read_draft(definition, weights, own)
+    draft = draft_of(definition, weights, own, registry)
     refuse_unsupported(draft.net, registry)
-    draft.attach_weights()
-    draft.settle_sizes()
     # The whole net is traced, since the shapes that reveal a dialect may lie beyond the chosen outputs.
-    net = trace(draft.net, registry).checked().cut(keep_inputs=() if options.outputs else draft.net.inputs)
+    net = trace_draft(draft, options, registry, _give_up).checked()
+    net = net.cut(keep_inputs=() if options.outputs else net.inputs)
     extended = net
     if options.yolo_cfg is not None:
         settings = {key.removeprefix(SETTING_PREFIX): options.overrides[key] for key in head_keys}
@@ -51,25 +51,32 @@ def plan_conversion(prototxt: PathLike, caffemodel: PathLike | None, options: Op
     return Plan(definition, weights, options, net, registry)
 
 
+def _give_up(problem: Error) -> None:
+    raise problem
+
+
 def dialects_in_effect(net: Net) -> list[Dialect]:
     """For each question that this net raises: the answer given or inferred, or else the default."""
-    return [
-        next((answer for answer in question.answers if answer.name in net.dialects), question.answers[0])
-        for question in questions_raised(net)
-    ]
+    answered = [q for q in questions_raised(net) if q.has_default or q.answer_among(net.dialects)]
+    return [question.answer_among(net.dialects) or question.answers[0] for question in answered]
 
 
-def notes_of(net: Net) -> list[Note]:
-    """Everything to tell the user, with a note that many layers share given once."""
-    notes = list(net.notes)
+def notes_of(net: Net, lowered: Net | None = None) -> list[Note]:
+    """Everything to tell the user, with a note that many layers share given once.
+
+    `lowered` is the same net after the passes and its real conversion, which may have added notes.
+    """
+    notes = list((lowered or net).notes)
     for question in open_questions(net):
-        default, others = question.answers[0], ", ".join(answer.name for answer in question.answers[1:])
-        notes.append(Note(f"assumed the dialect {default.name}: {default.meaning} (others: {others})"))
-    owners: dict[Note, list[str]] = {}
-    for layer in net.layers:
-        for note in dict.fromkeys(layer.notes):
-            owners.setdefault(note, []).append(str(layer))
+        if question.has_default:
+            default, others = question.answers[0], ", ".join(answer.name for answer in question.answers[1:])
+            notes.append(Note(f"assumed the dialect {default.name}: {default.meaning} (others: {others})"))
+    owners: dict[Note, dict[tuple[str, int], str]] = {}
+    for layer in [*net.layers, *(lowered.layers if lowered else ())]:
+        for note in layer.notes:
+            owners.setdefault(note, {}).setdefault((layer.name, layer.message.line), str(layer))
     for note, layers in owners.items():
-        who = layers[0] + f" and {len(layers) - 1} more" * (len(layers) > 1)
+        first, *others_noted = layers.values()
+        who = f"{first} and {len(others_noted)} more" if others_noted else first
         notes.append(replace(note, text=f"{who}: {note.text}"))
     return notes

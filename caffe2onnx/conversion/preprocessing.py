@@ -26,20 +26,14 @@ def with_preprocessing(net: Net, options: Options) -> Net:
     if len(shape) != 4 or (options.swap_rb and shape[1] != 3):
         wanted = "[N, 3, H, W]" if options.swap_rb else "[N, C, H, W]"
         raise Error(f"preprocessing needs a first input of shape {wanted}, but {quoted(name)} has shape {list(shape)}")
-    steps = _steps(shape, options)
-    names, blob = Names(net.shapes), name
-    for step in steps:
-        step.bottoms, step.tops = [blob], [names.fresh(f"{name}@{step.name}")]
-        blob = step.tops[0]
+    names, blob, steps = Names(net.shapes), name, []
+    for step in _steps(shape, options):
+        steps.append(replace(step, bottoms=[blob], tops=[names.fresh(f"{name}@{step.name}")]))
+        blob = steps[-1].tops[0]
     layers = [replace(layer, bottoms=[blob if b == name else b for b in layer.bottoms]) for layer in net.layers]
     summary = ", ".join(step.name.removeprefix("preprocess/") for step in steps)
-    net = replace(
-        net, layers=steps + layers, notes=[*net.notes, Note(f"the model preprocesses {quoted(name)}: {summary}")]
-    )
-    if options.uint8_nhwc:
-        net.inputs = {**net.inputs, name: (shape[0], *shape[2:], shape[1])}
-        net.input_types = {**net.input_types, name: "uint8"}
-    return net
+    net = replace(net, layers=steps + layers).noting(Note(f"the model preprocesses {quoted(name)}: {summary}"))
+    return net.with_input(name, (shape[0], *shape[2:], shape[1]), "uint8") if options.uint8_nhwc else net
 
 
 def mean_for(shape: Shape, options: Options) -> Array:

@@ -1,63 +1,100 @@
 """A trial conversion at the declared sizes. It finds the shapes, binds the weights, and settles the dialects."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from caffe2onnx.caffe.dialects import open_questions
+from caffe2onnx.caffe.dialects import Dialect, Question, open_questions, questions_about
 from caffe2onnx.caffe.net import Layer, Net, Note
 from caffe2onnx.conversion.lowering import graph_inputs, lower_layer
 from caffe2onnx.conversion.unsupported import is_supported
 from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import Builder
-from caffe2onnx.layers.registry import Registry, registered_type
+from caffe2onnx.layers.registry import Registry, registered_type, traits_in
 
 
-@dataclass
+@dataclass(frozen=True)
 class Trace:
     """Goes on past a layer that fails, with whatever does not depend on it."""
 
     net: Net
-    failures: dict[Layer, Error]
+    failures: Mapping[Layer, Error]
+
+    def problems(self) -> list[Error]:
+        """The failures among the layers that the net's outputs need."""
+        needed = self.net.needed_for(self.net.outputs)
+        return [self.failures[layer].at(self.net.place(layer)) for layer in needed if layer in self.failures]
 
     def checked(self) -> Net:
-        """The net, if nothing that its outputs need has failed."""
-        for layer in self.net.needed_for(self.net.outputs):
-            if layer in self.failures:
-                raise self.failures[layer].at(self.net.place(layer))
+        if problems := self.problems():
+            raise problems[0]
         return self.net
 
     @property
-    def misfits(self) -> int:
-        return sum(isinstance(error, ShapeError) for error in self.failures.values())
+    def has_misfits(self) -> bool:
+        return any(isinstance(error, ShapeError) for error in self.failures.values())
+
+    def gets_further_than(self, other: "Trace") -> bool:
+        return self.net.shapes.keys() > other.net.shapes.keys()
 
 
 def trace(net: Net, registry: Registry) -> Trace:
     """Where the default dialect leaves shapes that do not fit, and exactly one other makes them fit, takes that."""
+    net = replace(net, layers=[_with_traits(layer, registry) for layer in net.layers])
     best = _attempt(net, registry)
-    for question in open_questions(net) if best.misfits else ():
-        candidates = [dialect for dialect in question.answers if dialect.shows_in_shapes]
-        attempts = {d: _attempt(replace(best.net, dialects=best.net.dialects | {d.name}), registry) for d in candidates}
-        better = [d for d, attempt in attempts.items() if _is_better(attempt, best)]
-        if len(better) == 1:
-            best = attempts[better[0]]
-            best.net.notes.append(Note(f"inferred the dialect {better[0].name} from the shapes: {better[0].meaning}"))
+    # One answer can uncover the shapes that settle another question.
+    while inferred := _inferred_from_shapes(net, best, registry):
+        note = Note(f"inferred the dialect {inferred.name} from the shapes: {inferred.meaning}")
+        net = _with_dialect(net, inferred).noting(note)
+        best = _attempt(net, registry)
     return best
 
 
-def _is_better(attempt: Trace, best: Trace) -> bool:
-    return attempt.net.shapes.keys() > best.net.shapes.keys()
+def _with_traits(layer: Layer, registry: Registry) -> Layer:
+    """The layers that the converter adds to a net have none yet."""
+    return replace(layer, traits=traits_in(registry, layer.message.changed(type=layer.type)))
+
+
+def _with_dialect(net: Net, dialect: Dialect) -> Net:
+    return replace(net, dialects=net.dialects | {dialect.name})
+
+
+def _inferred_from_shapes(net: Net, best: Trace, registry: Registry) -> Dialect | None:
+    for question in open_questions(net):
+        if question.has_default and not best.has_misfits:
+            continue
+        attempts = {dialect: _attempt(_with_dialect(net, dialect), registry) for dialect in _candidates(question)}
+        better = [dialect for dialect, attempt in attempts.items() if attempt.gets_further_than(best)]
+        if not question.has_default:
+            # Any answer gets further than none.
+            better = [d for d in better if all(attempts[d].gets_further_than(attempts[e]) for e in attempts if e != d)]
+        if len(better) == 1:
+            return better[0]
+    return None
+
+
+def _candidates(question: Question) -> list[Dialect]:
+    shown = [dialect for dialect in question.answers if dialect.shows_in_shapes]
+    return list(question.answers) if shown and not question.has_default else shown
 
 
 def _attempt(net: Net, registry: Registry) -> Trace:
-    layers = [replace(layer, dialects=net.dialects, notes=list(layer.notes)) for layer in net.layers]
-    g, failures = Builder(), {}
+    g, layers, failures = Builder(), [], {}
     blobs = graph_inputs(g, net)
-    for layer in layers:
-        if not is_supported(layer, registry):
-            failures[layer] = Error("its type is not supported")
-        elif all(bottom in blobs for bottom in layer.bottoms):
-            try:
-                blobs.update(lower_layer(g, layer, registry[registered_type(layer)], blobs))
-            except Error as error:
-                failures[layer] = error
-    shapes = {name: value.shape for name, value in blobs.items()}
-    return Trace(replace(net, layers=layers, shapes=shapes, notes=list(net.notes)), failures)
+    for layer in (replace(layer, dialects=net.dialects, bound=()) for layer in net.layers):
+        try:
+            _refuse_if_unclear(layer, registry)
+            if all(bottom in blobs for bottom in layer.bottoms):
+                tops, layer = lower_layer(g, layer, registry[registered_type(layer)], blobs)
+                blobs.update(tops)
+        except Error as error:
+            failures[layer] = error
+        layers.append(layer)
+    return Trace(replace(net, layers=layers, shapes={name: value.shape for name, value in blobs.items()}), failures)
+
+
+def _refuse_if_unclear(layer: Layer, registry: Registry) -> None:
+    if not is_supported(layer, registry):
+        raise Error("its type is not supported")
+    for question in questions_about(layer):
+        if not (question.has_default or question.answer_among(layer.dialects)):
+            raise question.unanswered()

@@ -26,9 +26,8 @@ def refuse_unsupported(net: Net, registry: Registry) -> None:
     for name, group in list(by_type.items())[:_MOST_TYPES]:
         line = f" (line {group[0].message.line})" if group[0].message.line else ""
         guess = None if name.startswith("Python:") else did_you_mean(name, public)
-        lines.append(
-            f"  {quoted(name)} in {listed((layer.name for layer in group), 4)}{line}{f'; {guess}' * bool(guess)}"
-        )
+        where = f"  {quoted(name)} in {listed((layer.name for layer in group), 4)}{line}"
+        lines.append(f"{where}; {guess}" if guess else where)
     cut = _last_supported_blobs(net, layers, {layer for group in by_type.values() for layer in group})
     way_out = f"convert what comes before with --outputs {printable(','.join(cut))} or " if 0 < len(cut) <= 12 else ""
     raise Error("\n".join(lines), f"{way_out}add the missing types with --plugin.")
@@ -36,7 +35,7 @@ def refuse_unsupported(net: Net, registry: Registry) -> None:
 
 def _last_supported_blobs(net: Net, layers: list[Layer], unsupported: set[Layer]) -> list[str]:
     lost: set[str] = set()
-    edge = []
+    edge: list[str] = []
     for layer in layers:
         if layer in unsupported or lost.intersection(layer.bottoms):
             edge += layer.bottoms

@@ -23,27 +23,25 @@ def with_yolo_heads(net: Net, cfg: Path, yolo_format: str, settings: Mapping[str
             "name the last convolution of each head with --outputs.",
         )
     names = Names(net.shapes)
-    net = replace(net, layers=list(net.layers), notes=list(net.notes))
+    layers, notes = list(net.layers), []
     outputs = [names.fresh(name) for name in (["detections"] if yolo_format == "rows" else ["boxes", "scores"])]
     if yolo_format == "boxes":
         sizes = names.fresh("image_size")
-        net.inputs, net.input_types = {**net.inputs, sizes: (shape[0], 2)}, {**net.input_types, sizes: "int32"}
+        net = net.with_input(sizes, (shape[0], 2), "int32")
     parts = []
     for head, blob in zip(heads, _blobs_for(net, heads), strict=True):
         tops = [names.fresh(f"{blob}/{output}") for output in outputs]
+        param = head.param
         if yolo_format == "rows":
             layer_type, bottoms = "Region", [blob, image] if head.is_yolo else [blob]
         else:
             layer_type, bottoms = "YoloBox", [blob, sizes]
-            head.param.values["downsample_ratio"] = _whole_stride(net, blob, shape) if head.is_yolo else 1
-        net.layers.append(
-            Layer(f"{blob}/decode", layer_type, bottoms, tops, Message("LayerParameter", region_param=head.param))
-        )
-        net.notes.append(Note(f"{quoted(blob)} is decoded by the head on line {head.line} of {cfg.name}"))
+            param = param.changed(downsample_ratio=_whole_stride(net, blob, shape) if head.is_yolo else 1)
+        layers.append(Layer(f"{blob}/decode", layer_type, bottoms, tops, Message("LayerParameter", region_param=param)))
+        notes.append(Note(f"{quoted(blob)} is decoded by the head on line {head.line} of {cfg.name}"))
         parts.append(tops)
-    net.layers += [Layer(name, "Concat", [tops[at] for tops in parts], [name]) for at, name in enumerate(outputs)]
-    net.outputs = outputs
-    return net
+    layers += [Layer(name, "Concat", [tops[at] for tops in parts], [name]) for at, name in enumerate(outputs)]
+    return replace(net, layers=layers, outputs=outputs).noting(*notes)
 
 
 def _blobs_for(net: Net, heads: list[Head]) -> list[str]:

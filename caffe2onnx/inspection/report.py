@@ -1,13 +1,13 @@
 """A net's layers, shapes and problems as plain data: the JSON of `caffe2onnx inspect`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from caffe2onnx.caffe.load import read_draft
 from caffe2onnx.caffe.net import Layer, Net
 from caffe2onnx.conversion.plan import dialects_in_effect, notes_of
 from caffe2onnx.conversion.plugins import registry_with
-from caffe2onnx.conversion.tracing import trace
+from caffe2onnx.conversion.reading import draft_of, trace_draft, with_random_weights
 from caffe2onnx.conversion.unsupported import is_supported
 from caffe2onnx.errors import Error
 from caffe2onnx.inspection.forks import forks_of
@@ -18,22 +18,15 @@ from caffe2onnx.tensor import Tensor
 
 def inspect_net(prototxt: Path, caffemodel: Path | None, options: Options) -> dict[str, Any]:
     registry = registry_with(options.plugins)
-    draft = read_draft(prototxt, caffemodel, options)
-    # Without a caffemodel, the layers still say what weights they expect.
-    for layer in draft.net.layers:
-        layer.random_weights |= draft.caffemodel is None
-    draft.attach_weights()
-    problems = []
-    declared = list(draft.net.inputs)
-    try:
-        draft.settle_sizes()
-    except Error as error:
-        problems.append(error)
-        draft.net.inputs = {name: shape for name, shape in draft.net.inputs.items() if shape}
-    traced = trace(draft.net, registry)
+    draft = draft_of(prototxt, caffemodel, options, registry)
+    if draft.caffemodel is None:
+        # Without a caffemodel, the layers still say what weights they expect.
+        draft = replace(draft, net=with_random_weights(draft.net))
+    problems: list[Error] = []
+    traced = trace_draft(draft, options, registry, problems.append)
+    problems += traced.problems()
     net = traced.net
     needed = set(net.needed_for(net.outputs))
-    problems += [error.at(net.place(layer)) for layer, error in traced.failures.items() if layer in needed]
     layers = [layer for layer in net.layers if not layer.is_alias and (layer in needed or not options.outputs)]
     forks = forks_of(net, registry)
     return {
@@ -42,7 +35,7 @@ def inspect_net(prototxt: Path, caffemodel: Path | None, options: Options) -> di
         "fork": " + ".join(forks) or "BVLC",
         "fork_evidence": forks,
         "dialects": [dialect.name for dialect in dialects_in_effect(net)],
-        "inputs": {name: _shape(net, name) for name in (declared if problems else net.inputs)},
+        "inputs": {name: _shape(net, name) for name in (draft.net if problems else net).inputs},
         "outputs": {name: _shape(net, name) for name in net.outputs},
         "parameters": sum({blob.read: blob.size for layer in layers for blob in _weights(layer)}.values()),
         "layers": [_layer(net, layer, is_supported(layer, registry)) for layer in layers],

@@ -6,6 +6,7 @@ import numpy as np
 
 from caffe2onnx.caffe.binding import Weight, take_weights
 from caffe2onnx.caffe.net import Layer
+from caffe2onnx.caffe.traits import ELEMENTWISE, Traits
 from caffe2onnx.errors import Error
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import HALF, Value
@@ -17,13 +18,13 @@ def rectified(g: Builder, x: Value, slope: float) -> Value:
     return g.LeakyRelu(x, alpha=slope) if slope else g.Relu(x)
 
 
-@converts("ReLU", origin="BVLC; HyeonwooNoh/caffe for a mask as the second top", precision="half")
+@converts("ReLU", origin="BVLC; HyeonwooNoh/caffe for a mask as the second top", precision="half", traits=ELEMENTWISE)
 def relu(g: Builder, layer: Layer, x: Value) -> Value | list[Value]:
     top = rectified(g, x, layer.relu_param.negative_slope)
     return [top, g.cast(g.Greater(x, 0.0))] if len(layer.tops) == 2 else top
 
 
-@converts("PReLU", precision="half")
+@converts("PReLU", precision="half", traits=ELEMENTWISE)
 def prelu(g: Builder, layer: Layer, x: Value) -> Value:
     param = layer.prelu_param
     shape = [] if param.channel_shared else [fixed(x, 1)]
@@ -38,7 +39,7 @@ def prelu(g: Builder, layer: Layer, x: Value) -> Value:
     return g.Max(x, x * factors) if slopes.array().max() <= 1 else g.Relu(x) + g.Min(x, 0.0) * factors
 
 
-@converts("ReLU6", origin="chuanqi305/ssd, MobileNet-YOLO, OpenVINO toolbox", precision="half")
+@converts("ReLU6", origin="chuanqi305/ssd, MobileNet-YOLO, OpenVINO toolbox", precision="half", traits=ELEMENTWISE)
 def relu6(g: Builder, layer: Layer, x: Value) -> Value:
     param = layer.relu6_param
     if param.negative_slope:
@@ -46,43 +47,49 @@ def relu6(g: Builder, layer: Layer, x: Value) -> Value:
     return g.Clip(x, 0.0, param.n)
 
 
-@converts("ELU", origin="BVLC, NVCaffe", checked_against=f"{RECORDED}; `lambda` against {LITERAL}", precision="half")
+@converts(
+    "ELU",
+    origin="BVLC, NVCaffe",
+    checked_against=f"{RECORDED}; `lambda` against {LITERAL}",
+    precision="half",
+    traits=ELEMENTWISE,
+)
 def elu(g: Builder, layer: Layer, x: Value) -> Value:
     return g.Elu(x, alpha=layer.elu_param.alpha) * float(getattr(layer.elu_param, "lambda"))
 
 
-@converts("Sigmoid", precision="half")
+@converts("Sigmoid", precision="half", traits=ELEMENTWISE)
 def sigmoid(g: Builder, layer: Layer, x: Value) -> Value:
     return g.Sigmoid(x)
 
 
-@converts("TanH", precision="half")
+@converts("TanH", precision="half", traits=ELEMENTWISE)
 def tanh(g: Builder, layer: Layer, x: Value) -> Value:
     return g.Tanh(x)
 
 
-@converts("AbsVal", precision="half")
+@converts("AbsVal", precision="half", traits=ELEMENTWISE)
 def absolute_value(g: Builder, layer: Layer, x: Value) -> Value:
     return g.Abs(x)
 
 
-@converts("BNLL")
+@converts("BNLL", traits=ELEMENTWISE)
 def binomial_log_likelihood(g: Builder, layer: Layer, x: Value) -> Value:
     # OpenCV's Softplus overflows for large values.
     return g.Relu(x) + g.Softplus(-g.Abs(x))
 
 
-@converts("Swish", precision="half")
+@converts("Swish", precision="half", traits=ELEMENTWISE)
 def swish(g: Builder, layer: Layer, x: Value) -> Value:
     return x * g.Sigmoid(x * layer.swish_param.beta)
 
 
-@converts("Mish", origin="darknet2caffe", precision="half")
+@converts("Mish", origin="darknet2caffe", precision="half", traits=ELEMENTWISE)
 def mish(g: Builder, layer: Layer, x: Value) -> Value:
     return x * g.Tanh(g.Softplus(x))
 
 
-@converts("Clip", precision="either")
+@converts("Clip", precision="either", traits=ELEMENTWISE)
 def clip(g: Builder, layer: Layer, x: Value) -> Value:
     param = layer.clip_param
     if not (param.has("min") and param.has("max")):
@@ -91,12 +98,12 @@ def clip(g: Builder, layer: Layer, x: Value) -> Value:
     return g.Clip(x, param.min, max(param.min, param.max))
 
 
-@converts("Threshold")
+@converts("Threshold", traits=ELEMENTWISE)
 def threshold(g: Builder, layer: Layer, x: Value) -> Value:
     return g.cast(g.Greater(x, layer.threshold_param.threshold))
 
 
-@converts("Power")
+@converts("Power", traits=ELEMENTWISE)
 def power(g: Builder, layer: Layer, x: Value) -> Value:
     param = layer.power_param
     if param.power * param.scale == 0:
@@ -113,14 +120,14 @@ def _log_of_base(base: float) -> float:
     return math.log(base)
 
 
-@converts("Exp")
+@converts("Exp", traits=ELEMENTWISE)
 def exp(g: Builder, layer: Layer, x: Value) -> Value:
     param = layer.exp_param
     factor = _log_of_base(param.base)
     return g.Exp(x * (param.scale * factor) + param.shift * factor)
 
 
-@converts("Log")
+@converts("Log", traits=ELEMENTWISE)
 def log(g: Builder, layer: Layer, x: Value) -> Value:
     param = layer.log_param
     if param.base == 1:
@@ -128,7 +135,15 @@ def log(g: Builder, layer: Layer, x: Value) -> Value:
     return g.Log(x * param.scale + param.shift) / _log_of_base(param.base)
 
 
-@converts("Dropout", limits="`sample_weights_test` is refused: it is random at test time", precision="either")
+@converts(
+    "Dropout",
+    limits="`sample_weights_test` is refused: it is random at test time",
+    precision="either",
+    traits=Traits(
+        keeps_shape=True,
+        fork_signs={"dropout_param.scale_train": "Fast R-CNN", "dropout_param.sample_weights_test": "SegNet"},
+    ),
+)
 def dropout(g: Builder, layer: Layer, x: Value) -> Value:
     param = layer.dropout_param
     if param.dropout_ratio and (param.sample_weights_test or layer.is_training):
@@ -137,6 +152,6 @@ def dropout(g: Builder, layer: Layer, x: Value) -> Value:
     return x if param.scale_train else x * float(1 - param.dropout_ratio)
 
 
-@converts("Softmax")
+@converts("Softmax", traits=ELEMENTWISE)
 def softmax(g: Builder, layer: Layer, x: Value) -> Value:
     return g.Softmax(x, axis=axis_of(x, layer.softmax_param.axis))

@@ -4,6 +4,7 @@ import operator
 from functools import reduce
 
 from caffe2onnx.caffe.net import Layer
+from caffe2onnx.caffe.traits import UNSAFE_IN_PLACE, Traits
 from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Value
@@ -11,7 +12,12 @@ from caffe2onnx.layers.checks import axis_of, can_match, require_same_shape, sho
 from caffe2onnx.layers.registry import converts
 
 
-@converts("Eltwise", origin="BVLC; FlowNet for a single bottom", precision="half")
+@converts(
+    "Eltwise",
+    origin="BVLC; FlowNet for a single bottom",
+    precision="half",
+    traits=Traits(keeps_shape=True, is_unsafe_in_place=lambda layer: bool(layer.eltwise_param.operation != "PROD")),
+)
 def eltwise(g: Builder, layer: Layer, x: Value, *more: Value) -> Value:
     param, bottoms = layer.eltwise_param, [x, *more]
     if not more and param.operation != "SUM":
@@ -35,7 +41,7 @@ def axpy(g: Builder, layer: Layer, gate: Value, x: Value, shortcut: Value) -> Va
     return g.reshape(gate, [*g.sizes(gate)[:2], *[1] * (x.rank - 2)]) * x + shortcut
 
 
-@converts("Reduction")
+@converts("Reduction", traits=UNSAFE_IN_PLACE)
 def reduction(g: Builder, layer: Layer, x: Value) -> Value:
     param = layer.reduction_param
     terms = g.Abs(x) if param.operation == "ASUM" else x * x if param.operation == "SUMSQ" else x

@@ -2,12 +2,15 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from caffe2onnx.caffe.binding import Weight, take_weights
+from caffe2onnx.caffe.channel_affine import ChannelAffine
 from caffe2onnx.caffe.message import Message
 from caffe2onnx.caffe.net import Layer
+from caffe2onnx.caffe.traits import Move, Traits, always
 from caffe2onnx.caffe.windows import Window, convolution_window
 from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import Builder
@@ -15,10 +18,55 @@ from caffe2onnx.graph.model import Value
 from caffe2onnx.layers.activation import rectified
 from caffe2onnx.layers.checks import axis_of, fixed, fixed_sizes, require_positive, require_same_shape, shown
 from caffe2onnx.layers.registry import LITERAL, RECORDED, converts
+from caffe2onnx.layers.rescaling import with_rescaled_weights
 from caffe2onnx.tensor import Tensor
 
 Rounding = Callable[[list[Tensor]], list[Tensor]]
 """From a layer's stored weights and bias to those that it computes with."""
+
+
+def _rescaled(layer: Layer, rank: int, affine: ChannelAffine, is_transposed: bool = False) -> Layer | None:
+    param, weights = layer.convolution_param, layer.blobs[0]
+    if param.axis % rank != 1 or param.relu:
+        return None
+    spatial = [1] * (len(weights.shape) - 2)
+    if is_transposed:
+        factors = np.repeat(affine.factor.reshape(param.group, -1, *spatial), weights.shape[0] // param.group, axis=0)
+    else:
+        factors = affine.factor.reshape(-1, 1, *spatial)
+    return with_rescaled_weights(layer, "convolution_param", factors, affine)
+
+
+def _moves(layer: Layer, is_transposed: bool = False) -> Move:
+    return Move(convolution_window(layer.convolution_param, axes=2), is_transposed)
+
+
+def _stored_channels(layer: Layer) -> int | None:
+    shape = layer.stored[0].tensor.shape if 0 in layer.stored else ()
+    return int(shape[1] * layer.convolution_param.group) if len(shape) == 4 else None
+
+
+_DEPTHWISE = Traits(blocks=["convolution_param"], learns=True, rescaled=_rescaled)
+_CONVOLUTION = Traits(
+    fork_signs={
+        "convolution_param.hole": "DeepLab",
+        "convolution_param.hole_h": "DeepLab",
+        "convolution_param.tf_pad": "chuanqi305/ssd",
+        "convolution_param.relu": "Intel",
+    },
+    learns=True,
+    is_unsafe_in_place=always,
+    moves=_moves,
+    input_channels=_stored_channels,
+    rescaled=_rescaled,
+)
+_DECONVOLUTION = Traits(
+    blocks=["convolution_param"],
+    learns=True,
+    is_unsafe_in_place=always,
+    moves=partial(_moves, is_transposed=True),
+    rescaled=partial(_rescaled, is_transposed=True),
+)
 
 
 @converts(
@@ -27,31 +75,32 @@ Rounding = Callable[[list[Tensor]], list[Tensor]]
     limits="with `tf_pad`, the size is fixed, and a SAME that asks for a negative padding is refused",
     checked_against=f"{RECORDED}; `relu` against {LITERAL}",
     precision="half",
+    traits=_CONVOLUTION,
 )
 def convolution(g: Builder, layer: Layer, x: Value, *more: Value) -> list[Value]:
     require_same_shape(x, *more)
     return [convolved(g, layer, bottom) for bottom in (x, *more)]
 
 
-@converts("DepthwiseConvolution", origin="yonghenglh6/DepthwiseConvolution", precision="half")
+@converts("DepthwiseConvolution", origin="yonghenglh6/DepthwiseConvolution", precision="half", traits=_DEPTHWISE)
 def depthwise_convolution(g: Builder, layer: Layer, x: Value) -> list[Value]:
     return convolution(g, layer, x)
 
 
-@converts("ConvolutionDepthwise", origin="farmingyard/caffe-mobilenet", precision="half")
+@converts("ConvolutionDepthwise", origin="farmingyard/caffe-mobilenet", precision="half", traits=_DEPTHWISE)
 def convolution_depthwise(g: Builder, layer: Layer, x: Value) -> Value:
     """One filter for each channel, whatever group and num_output say."""
     channels = fixed(x, layer.convolution_param.axis)
     return _convolve(g, layer, x, channels, channels)
 
 
-@converts("Deconvolution", precision="half")
+@converts("Deconvolution", precision="half", traits=_DECONVOLUTION)
 def deconvolution(g: Builder, layer: Layer, x: Value, *more: Value) -> list[Value]:
     require_same_shape(x, *more)
     return [deconvolved(g, layer, bottom) for bottom in (x, *more)]
 
 
-@converts("Im2col")
+@converts("Im2col", traits=Traits(blocks=["convolution_param"], is_unsafe_in_place=always))
 def im2col(g: Builder, layer: Layer, x: Value) -> Value:
     """A convolution in which each filter picks one value of the window."""
     param = layer.convolution_param
@@ -122,7 +171,7 @@ def _batched(g: Builder, param: Message, x: Value, operation: Callable[[Value], 
     axis, spatial = axis_of(x, param.axis), _spatial_axes(param, x)
     if axis == 1 and spatial:
         return operation(x)
-    top = operation(g.reshape(x, [g.count(x, 0, axis), *g.sizes(x)[axis:], *[1] * (not spatial)]))
+    top = operation(g.reshape(x, [g.count(x, 0, axis), *g.sizes(x)[axis:], *([] if spatial else [1])]))
     return g.reshape(top, [*g.sizes(x)[:axis], *g.sizes(top)[1 : 2 + spatial]])
 
 

@@ -1,14 +1,36 @@
 """Layers that cut a window out of a blob."""
 
+from caffe2onnx.caffe.dialects import Dialect, Question
 from caffe2onnx.caffe.net import Layer
+from caffe2onnx.caffe.traits import Move, Traits
+from caffe2onnx.caffe.windows import Window
 from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Size, Value
 from caffe2onnx.layers.checks import axis_of, require_axes, shown
 from caffe2onnx.layers.registry import converts
 
+_ALIGNMENT = Question(
+    [
+        Dialect("bvlc-crop", "a Crop without parameters starts at offset 0"),
+        Dialect(
+            "auto-crop", "a Crop without parameters aligns its two bottoms, as in HED and the first FCNs", fork="HED"
+        ),
+    ],
+    concerns=lambda layer: not layer.crop_param.values,
+)
 
-@converts("Crop", precision="either")
+
+def moved_by_offsets(layer: Layer) -> Move:
+    offsets = ((layer.crop_param.offset or [0]) * 2)[-2:]
+    return Move(Window([1, 1], [1, 1], [-offset for offset in offsets], [1, 1]))
+
+
+@converts(
+    "Crop",
+    precision="either",
+    traits=Traits(questions=[_ALIGNMENT], aligns_bottoms="by dialect", moves=moved_by_offsets),
+)
 def crop(g: Builder, layer: Layer, x: Value, like: Value) -> Value:
     param = layer.crop_param
     offsets = param.offset or [0]

@@ -5,18 +5,33 @@ import math
 import numpy as np
 
 from caffe2onnx.caffe.binding import Weight, take_weights
+from caffe2onnx.caffe.channel_affine import ChannelAffine
 from caffe2onnx.caffe.net import Layer
+from caffe2onnx.caffe.traits import Traits, always
 from caffe2onnx.errors import ShapeError, quoted
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import INT64, Value
 from caffe2onnx.layers.checks import axis_of, fixed_sizes, require_positive, shown
 from caffe2onnx.layers.convolution import Rounding
 from caffe2onnx.layers.registry import converts
+from caffe2onnx.layers.rescaling import with_rescaled_weights
 from caffe2onnx.tensor import Tensor
 
 
+def _rescaled(layer: Layer, rank: int, affine: ChannelAffine) -> Layer | None:
+    param = layer.inner_product_param
+    if param.axis % rank != 1 or param.normalize:
+        return None
+    factors = affine.factor if param.transpose else affine.factor[:, None]
+    return with_rescaled_weights(layer, "inner_product_param", factors, affine)
+
+
 @converts(
-    "InnerProduct", origin="BVLC, happynear", limits="pins the size of the axes that it flattens", precision="half"
+    "InnerProduct",
+    origin="BVLC, happynear",
+    limits="pins the size of the axes that it flattens",
+    precision="half",
+    traits=Traits(learns=True, is_unsafe_in_place=always, rescaled=_rescaled),
 )
 def inner_product(g: Builder, layer: Layer, x: Value) -> Value:
     return multiplied(g, layer, x)
@@ -65,7 +80,7 @@ def _explain_other_input_size(layer: Layer, x: Value, inputs: int, outputs: int)
         )
 
 
-@converts("Embed")
+@converts("Embed", traits=Traits(learns=True, is_unsafe_in_place=always))
 def embed(g: Builder, layer: Layer, x: Value) -> Value:
     param = layer.embed_param
     table, *bias = take_weights(

@@ -6,6 +6,7 @@ import numpy as np
 
 from caffe2onnx.caffe.message import Message
 from caffe2onnx.caffe.net import Layer
+from caffe2onnx.caffe.traits import Traits
 from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Value
@@ -19,6 +20,7 @@ from caffe2onnx.graph.operators.detection_output import (
 )
 from caffe2onnx.layers.checks import can_match, fixed, require_axes, require_positive, shown
 from caffe2onnx.layers.registry import INTERNAL, LITERAL, RECORDED, converts
+from caffe2onnx.layers.ssd_dialects import WHICH_SSD
 from caffe2onnx.layers.yolo_detection import detections_in_grid_order
 from caffe2onnx.tensor import FLOAT
 
@@ -28,6 +30,7 @@ from caffe2onnx.tensor import FLOAT
     origin="SSD, RefineDet, TextBoxes++; with one bottom, the YOLOv2 heads of gklz1982 and BirdeeChen",
     limits="refuses boxes in pixels (`normalized_bbox: false`) and TextBoxes++'s rotated boxes",
     checked_against=f"{RECORDED}; polygons and the YOLOv2 heads against {LITERAL}",
+    traits=Traits(questions=[WHICH_SSD], fork_signs={4: "RefineDet", 5: "RefineDet"}),
 )
 def detections(g: Builder, layer: Layer, locations: Value, *more: Value) -> Value:
     param = layer.detection_output_param

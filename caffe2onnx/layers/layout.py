@@ -5,6 +5,7 @@ import math
 
 from caffe2onnx.caffe.message import Message
 from caffe2onnx.caffe.net import Layer
+from caffe2onnx.caffe.traits import Traits, always, unmoved
 from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Size, Value
@@ -12,7 +13,7 @@ from caffe2onnx.layers.checks import axis_of, can_match, fixed, pinned, require_
 from caffe2onnx.layers.registry import INTERNAL, converts
 
 
-@converts("Split", precision="either")
+@converts("Split", precision="either", traits=Traits(keeps_shape=True, shares_memory=always))
 def split(g: Builder, layer: Layer, x: Value) -> list[Value]:
     return [x] * len(layer.tops)
 
@@ -22,13 +23,13 @@ def silence(g: Builder, layer: Layer, *_: Value) -> list[Value]:
     return []
 
 
-@converts("SharedMemory", origin=INTERNAL, precision="either")
+@converts("SharedMemory", origin=INTERNAL, precision="either", traits=Traits(moves=unmoved))
 def shared_memory(g: Builder, layer: Layer, written: Value, view: Value) -> Value:
     """What a blob holds after a layer has worked in place on another view of its memory."""
     return g.reshape(written, g.sizes(view))
 
 
-@converts("Flatten", precision="either")
+@converts("Flatten", precision="either", traits=Traits(shares_memory=always))
 def flatten(g: Builder, layer: Layer, x: Value) -> Value:
     param = layer.flatten_param
     start, stop = axis_of(x, param.axis), axis_of(x, param.end_axis, "end_axis") + 1
@@ -38,7 +39,12 @@ def flatten(g: Builder, layer: Layer, x: Value) -> Value:
     return g.reshape(x, [*sizes[:start], g.count(x, start, stop), *sizes[stop:]])
 
 
-@converts("Reshape", limits="pins a varying size that it neither copies with 0 nor infers with -1", precision="either")
+@converts(
+    "Reshape",
+    limits="pins a varying size that it neither copies with 0 nor infers with -1",
+    precision="either",
+    traits=Traits(shares_memory=always),
+)
 def reshape(g: Builder, layer: Layer, x: Value) -> Value:
     param = layer.reshape_param
     dims = param.shape.dim
@@ -71,7 +77,13 @@ def with_four_axes(g: Builder, top: Value) -> Value:
     return g.reshape(top, [*g.sizes(top), *[1] * (4 - top.rank)])
 
 
-@converts("Permute", origin="SSD", precision="either")
+def _keeps_order(layer: Message) -> bool:
+    return bool(layer.permute_param.order == list(range(len(layer.permute_param.order))))
+
+
+@converts(
+    "Permute", origin="SSD", precision="either", traits=Traits(is_unsafe_in_place=always, shares_memory=_keeps_order)
+)
 def permute(g: Builder, layer: Layer, x: Value) -> Value:
     order = layer.permute_param.order
     if len(set(order)) != len(order) or max(order, default=-1) >= x.rank:
@@ -85,7 +97,7 @@ def _axis_or_legacy_dim(x: Value, param: Message, legacy: str) -> int:
     return axis_of(x, param.get(legacy, param.axis))
 
 
-@converts("Concat", precision="either")
+@converts("Concat", precision="either", traits=Traits(moves=unmoved, is_unsafe_in_place=always, shares_memory=always))
 def concat(g: Builder, layer: Layer, x: Value, *more: Value) -> Value:
     axis = _axis_or_legacy_dim(x, layer.concat_param, "concat_dim")
     for other in more:
@@ -97,7 +109,7 @@ def concat(g: Builder, layer: Layer, x: Value, *more: Value) -> Value:
     return g.concat([x, *more], axis)
 
 
-@converts("Slice", precision="either")
+@converts("Slice", precision="either", traits=Traits(moves=unmoved, shares_memory=lambda layer: len(layer.top) == 1))
 def slice_(g: Builder, layer: Layer, x: Value) -> list[Value]:
     param, count = layer.slice_param, len(layer.tops)
     axis = _axis_or_legacy_dim(x, param, "slice_dim")
@@ -121,7 +133,12 @@ def tile(g: Builder, layer: Layer, x: Value) -> Value:
     return g.Tile(x, [param.tiles if axis == axis_of(x, param.axis) else 1 for axis in range(x.rank)])
 
 
-@converts("ShuffleChannel", origin="farmingyard/ShuffleNet", precision="either")
+@converts(
+    "ShuffleChannel",
+    origin="farmingyard/ShuffleNet",
+    precision="either",
+    traits=Traits(block_numbers={"shuffle_channel_param": {145, 164, 212, 224, 307}}),
+)
 def shuffle_channel(g: Builder, layer: Layer, x: Value) -> Value:
     groups, channels = layer.shuffle_channel_param.group, fixed(x, 1)
     if not groups or channels % groups:

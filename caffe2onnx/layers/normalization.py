@@ -3,6 +3,7 @@
 from caffe2onnx.caffe.binding import POSITIVE, Weight, take_weights
 from caffe2onnx.caffe.message import Message
 from caffe2onnx.caffe.net import Layer
+from caffe2onnx.caffe.traits import ELEMENTWISE, Traits, always
 from caffe2onnx.errors import Error, quoted
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Value
@@ -11,7 +12,7 @@ from caffe2onnx.layers.layout import with_four_axes
 from caffe2onnx.layers.registry import LITERAL, RECORDED, converts
 
 
-@converts("LRN")
+@converts("LRN", traits=Traits(keeps_shape=True, is_unsafe_in_place=always))
 def local_response_normalization(g: Builder, layer: Layer, x: Value) -> Value:
     param = layer.lrn_param
     size, reach = param.local_size, param.local_size // 2
@@ -30,7 +31,7 @@ def local_response_normalization(g: Builder, layer: Layer, x: Value) -> Value:
     return x * g.Pow(g.reshape(mean, g.sizes(x)) * param.alpha + param.k, -param.beta)
 
 
-@converts("MVN")
+@converts("MVN", traits=ELEMENTWISE)
 def mean_variance_normalization(g: Builder, layer: Layer, x: Value) -> Value:
     param = layer.mvn_param
     axes = range(1 if param.across_channels else 2, x.rank)
@@ -40,7 +41,15 @@ def mean_variance_normalization(g: Builder, layer: Layer, x: Value) -> Value:
     return with_four_axes(g, top)
 
 
-@converts("Normalize", origin="SSD, happynear", checked_against=f"{RECORDED}; happynear's against {LITERAL}")
+@converts(
+    "Normalize",
+    origin="SSD, happynear",
+    checked_against=f"{RECORDED}; happynear's against {LITERAL}",
+    traits=Traits(
+        blocks=["norm_param"],
+        fork_signs={"normalize_param.normalize_type": "happynear", "normalize_param.bp_norm": "happynear"},
+    ),
+)
 def normalize(g: Builder, layer: Layer, x: Value) -> Value | list[Value]:
     if layer.message.has("normalize_param") or len(layer.tops) == 2:
         return _without_weights(g, layer, x)

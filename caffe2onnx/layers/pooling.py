@@ -8,7 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from caffe2onnx.caffe.dialects import Dialect, Question
 from caffe2onnx.caffe.net import Layer
+from caffe2onnx.caffe.traits import Move, Traits, always
 from caffe2onnx.caffe.windows import Window, pooling_window
 from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import UNFUSED_ZERO, Builder
@@ -30,12 +32,33 @@ class _Placement:
         return {"kernel_shape": self.window.kernel, "strides": self.window.stride}
 
 
+_SIZES = Question(
+    [
+        Dialect("caffe-pooling", "Pooling sizes are Caffe's"),
+        Dialect(
+            "darknet-pooling",
+            "a 2x2 Pooling with stride 1 keeps its size, as in tiny YOLO",
+            shows_in_shapes=True,
+            fork="darknet2caffe",
+        ),
+    ],
+    concerns=lambda layer: (layer.pooling_param.kernel_size, layer.pooling_param.stride) == (2, 1),
+)
+_TRAITS = Traits(
+    questions=[_SIZES],
+    fork_signs={"pooling_param.ceil_mode": "BVLC with ceil_mode", "pooling_param.avg_include_pad": "Intel"},
+    is_unsafe_in_place=always,
+    moves=lambda layer: Move(pooling_window(layer.pooling_param)),
+)
+
+
 @converts(
     "Pooling",
     origin="BVLC, Intel; yjxiong for three spatial axes",
     limits="refuses a window that averages nothing, where Caffe gives NaN",
     checked_against=f"{RECORDED}; `avg_include_pad` and three axes against {LITERAL}",
     precision="half",
+    traits=_TRAITS,
 )
 def pooling(g: Builder, layer: Layer, x: Value) -> list[Value]:
     param = layer.pooling_param

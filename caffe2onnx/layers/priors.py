@@ -6,17 +6,25 @@ from collections.abc import Iterator, Sequence
 
 from caffe2onnx.caffe.message import Message
 from caffe2onnx.caffe.net import Layer
+from caffe2onnx.caffe.traits import Traits
 from caffe2onnx.errors import Error
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Size, Value
 from caffe2onnx.graph.operators.prior_box import CellBox, Clip, prior_box
 from caffe2onnx.layers.checks import fixed, require_axes, require_positive
 from caffe2onnx.layers.registry import LITERAL, RECORDED, converts
+from caffe2onnx.layers.ssd_dialects import WHICH_SSD
 
 # Shift in x and y, then width and height, in pixels.
 Box = tuple[float, float, float, float]
 _MOST_BOXES_PER_CELL = 2**16
 _FACEBOXES_SHIFTS = {32: (-16, -8, 0, 8), 64: (-16, 0)}
+_FORK_SIGNS: dict[str | int, str] = {
+    "prior_box_param.denser_prior_boxes": "TextBoxes++",
+    "prior_box_param.reduce_boxes": "chuanqi305/ssd",
+    "prior_box_param.offset_h": "OpenCV",
+    "prior_box_param.fixed_size": "OpenVINO",
+}
 
 
 @converts(
@@ -25,6 +33,7 @@ _FACEBOXES_SHIFTS = {32: (-16, -8, 0, 8), 64: (-16, 0)}
     limits="`scale_all_sizes: false` pins the image's height",
     checked_against=f"{RECORDED}; OpenCV's fields against OpenCV 4, and `reduce_boxes` against {LITERAL}",
     precision="either",
+    traits=Traits(questions=[WHICH_SSD], fork_signs=_FORK_SIGNS),
 )
 def priors(g: Builder, layer: Layer, feature: Value, image: Value) -> Value:
     param = layer.prior_box_param

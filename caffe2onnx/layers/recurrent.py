@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from caffe2onnx.caffe.binding import Weight, take_weights
 from caffe2onnx.caffe.net import Layer
+from caffe2onnx.caffe.traits import Traits
 from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Value
@@ -12,9 +13,10 @@ from caffe2onnx.layers.checks import can_match, fixed_sizes, require_positive, s
 from caffe2onnx.layers.registry import converts
 
 _LIMITS = "without `expose_hidden`, each run starts from a state of zeros"
+_TRAITS = Traits(blocks=["recurrent_param"], learns=True)
 
 
-@converts("LSTM", limits=_LIMITS)
+@converts("LSTM", limits=_LIMITS, traits=_TRAITS)
 def lstm(g: Builder, layer: Layer, x: Value, continues: Value, *more: Value) -> list[Value]:
     def step(gates: Value, flag: Value, cell: Value) -> list[Value]:
         size = layer.recurrent_param.num_output
@@ -25,7 +27,7 @@ def lstm(g: Builder, layer: Layer, x: Value, continues: Value, *more: Value) -> 
     return _recur(g, layer, x, continues, more, step, gates=4, states=2)
 
 
-@converts("RNN", limits=_LIMITS)
+@converts("RNN", limits=_LIMITS, traits=_TRAITS)
 def rnn(g: Builder, layer: Layer, x: Value, continues: Value, *more: Value) -> list[Value]:
     param = layer.recurrent_param
     size = param.num_output

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from caffe2onnx.caffe.message import Message
 from caffe2onnx.caffe.net import Layer
+from caffe2onnx.caffe.traits import Traits
 from caffe2onnx.errors import Error, ShapeError, quoted
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Value
@@ -14,6 +15,13 @@ from caffe2onnx.layers.layout import flatten
 from caffe2onnx.layers.registry import INTERNAL, RECORDED, converts
 
 _CUT = "cut it off with --outputs, naming its bottom, and decode that with --yolo-cfg."
+_FORK_SIGNS: dict[str | int, str] = {
+    "region_param.anchors": "darknet2caffe",
+    "region_param.num_box": "Tengine",
+    "region_param.side": "sokeeffe",
+    "region_loss_param.num_classes": "zhang-xin",
+    "region_loss_param.num_class": "zhangnju",
+}
 
 
 @converts(
@@ -21,6 +29,7 @@ _CUT = "cut it off with --outputs, naming its bottom, and decode that with --yol
     origin="Tengine, sokeeffe, zhang-xin, zhangnju, darknet2caffe",
     limits="refuses `softmax_tree`, and the forms with `boxes_of_each_grid`, whose result is undefined",
     checked_against=f"{RECORDED}; darknet2caffe's spelling against OpenCV 4",
+    traits=Traits(fork_signs=_FORK_SIGNS),
 )
 def any_region(g: Builder, layer: Layer, x: Value, image: Value | None = None) -> Value | list[Value]:
     param = layer.region_param

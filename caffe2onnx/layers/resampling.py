@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from caffe2onnx.caffe.dialects import Dialect, Question
 from caffe2onnx.caffe.net import Layer
+from caffe2onnx.caffe.traits import Traits
 from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import INT64, Size, Value
@@ -16,6 +18,7 @@ from caffe2onnx.layers.registry import LITERAL, RECORDED, converts
     limits="whole factors only",
     checked_against=f"{RECORDED}; Darknet's `stride` against {LITERAL}",
     precision="either",
+    traits=Traits(block_numbers={"upsample_param": {137, 147, 149, 150, 300, 2203}}, fork_signs={2: "SegNet"}),
 )
 def upsample(g: Builder, layer: Layer, x: Value, mask: Value | None = None) -> Value:
     param = layer.upsample_param
@@ -56,11 +59,21 @@ def scattered(g: Builder, x: Value, mask: Value, sizes: list[Size]) -> Value:
     return g.reshape(g.ScatterElements(blank, places, values, axis=1), [*g.sizes(x)[:2], *sizes])
 
 
+_ZOOM = Question(
+    [
+        Dialect("deeplab-zoom", "Interp's zoom_factor f turns a size E into (E - 1) * f + 1"),
+        Dialect("plain-zoom", "Interp's zoom_factor f turns a size E into E * f", shows_in_shapes=True),
+    ],
+    concerns=lambda layer: layer.interp_param.has("zoom_factor") and not layer.interp_param.has("shrink_factor"),
+)
+
+
 @converts(
     "Interp",
     origin="DeepLab, PSPNet; with a second bottom for the size, py-RFCN-priv and OpenVINO",
     checked_against=f"{RECORDED}; two bottoms against OpenCV 4",
     precision="half",
+    traits=Traits(block_numbers={"interp_param": {143, 205, 217, 308, 2210}}, questions=[_ZOOM]),
 )
 def interp(g: Builder, layer: Layer, x: Value, like: Value | None = None) -> Value:
     param = layer.interp_param
@@ -98,7 +111,21 @@ def _interpolated_size(layer: Layer, size: Size, side: str) -> Size:
     return (size - 1) // shrink * zoom + 1
 
 
-@converts("Reorg", origin="caffe-yolov2, MobileNet-YOLO, Intel", precision="either")
+_REORG_ORDER = Question(
+    [
+        Dialect("darknet-reorg", "Reorg shuffles as Darknet does"),
+        Dialect("space-to-depth-reorg", "Reorg is a true space-to-depth, with the block offset outermost"),
+        Dialect("ncnn-reorg", "Reorg is a space-to-depth with the channel outermost"),
+    ]
+)
+
+
+@converts(
+    "Reorg",
+    origin="caffe-yolov2, MobileNet-YOLO, Intel",
+    precision="either",
+    traits=Traits(block_numbers={"reorg_param": {147, 148, 149, 159, 201}}, questions=[_REORG_ORDER]),
+)
 def reorg(g: Builder, layer: Layer, x: Value) -> Value:
     param = layer.reorg_param
     if not param.reverse:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from caffe2onnx.caffe.net import Layer
+from caffe2onnx.caffe.traits import Traits
 from caffe2onnx.errors import ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import INT64, Size, Value
@@ -33,6 +34,7 @@ class _Bins(NamedTuple):
     "ROIPooling",
     origin="Fast R-CNN; `pad_ratio` from MS-CNN",
     limits="a slower Loop with `--portable`, and from opset 22",
+    traits=Traits(block_numbers={"roi_pooling_param": {150, 154, 204, 208, 2201, 8266711}}),
 )
 def roi_pooling(g: Builder, layer: Layer, x: Value, rois: Value) -> Value:
     param = layer.roi_pooling_param
@@ -55,7 +57,11 @@ def roi_pooling(g: Builder, layer: Layer, x: Value, rois: Value) -> Value:
     return g.window(_maxima(g, x, g.slice(padded, 1, 0, 1), bins(2), bins(3)), {0: (0, g.size(rois, 0))})
 
 
-@converts("PSROIPooling", origin="R-FCN")
+@converts(
+    "PSROIPooling",
+    origin="R-FCN",
+    traits=Traits(block_numbers={"psroi_pooling_param": {149, 153, 207, 220, 10001, 10002}}),
+)
 def position_sensitive_roi_pooling(g: Builder, layer: Layer, x: Value, rois: Value) -> Value:
     """Each bin averages a plane of its own. The sums are two products with masks, across and then down."""
     param = layer.psroi_pooling_param

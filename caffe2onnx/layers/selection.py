@@ -4,6 +4,7 @@ import numpy as np
 
 from caffe2onnx.caffe.binding import Weight, take_weights
 from caffe2onnx.caffe.net import Layer
+from caffe2onnx.caffe.traits import UNSAFE_IN_PLACE
 from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import INT64, Value
@@ -11,7 +12,7 @@ from caffe2onnx.layers.checks import axis_of, can_match, fixed, require_axes, re
 from caffe2onnx.layers.registry import RECORDED, converts
 
 
-@converts("ArgMax")
+@converts("ArgMax", traits=UNSAFE_IN_PLACE)
 def arg_max(g: Builder, layer: Layer, x: Value) -> Value:
     param = layer.argmax_param
     if param.has("axis"):

@@ -7,7 +7,7 @@ from caffe2onnx.reference.registry import computes
 from caffe2onnx.tensor import Array
 
 
-@computes("Scale")
+@computes("Scale", "FoldedScale")
 def scale(layer: Layer, x: Array, factor: Array | None = None) -> Array:
     param = layer.scale_param
     top = x * _from_axis(layer.blobs[0].array() if factor is None else factor, x, param.axis)

@@ -6,7 +6,7 @@ from caffe2onnx.reference.windows import Index
 from caffe2onnx.tensor import Array
 
 
-@computes("Crop")
+@computes("Crop", "AutoCrop")
 def crop(layer: Layer, x: Array, like: Array) -> Array:
     param = layer.crop_param
     sizes, offsets = like.shape[param.axis :], param.offset or [0]

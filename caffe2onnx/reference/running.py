@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from caffe2onnx.caffe.net import Layer, Net
 from caffe2onnx.conversion.plugins import plugin_faults
 from caffe2onnx.errors import Error, located
+from caffe2onnx.layers.plugin_view import for_plugin
 from caffe2onnx.layers.registry import Registry, registered_type
 from caffe2onnx.reference.registry import REFERENCES
 from caffe2onnx.tensor import FLOAT, Array
@@ -34,10 +35,11 @@ def run_layer(layer: Layer, bottoms: Sequence[Array], registry: Registry | None 
         raise Error("has no NumPy reference", "in its plugin, pass reference=FUNCTION to @converts.")
     # Caffe lets infinities and NaN through in silence.
     with np.errstate(all="ignore"):
-        if function in REFERENCES.values():
+        if registry is None or function in REFERENCES.values():
             return _as_tops(layer, function(layer, *bottoms))
+        view = for_plugin(layer, registry[registered_type(layer)], read=set())
         with plugin_faults(function.__code__.co_filename):
-            return _as_tops(layer, function(layer, *(bottom.copy() for bottom in bottoms)))
+            return _as_tops(layer, function(view, *(bottom.copy() for bottom in bottoms)))
 
 
 def _as_tops(layer: Layer, result: Any) -> list[Array]:

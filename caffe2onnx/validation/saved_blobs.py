@@ -35,7 +35,7 @@ def check_saved(
                     handed_over.append(top)
                 checks.append(Check(top, trial.answerable(top, in_place_too=True), found, top in outputs))
                 tied.update([top] * bool(found.ties))
-        tied.update(layer.tops * is_after_tie)
+        tied.update(layer.tops if is_after_tie else ())
     if not checks:
         raise Error(
             f"nothing to compare: the saved blobs are {listed(by_caffe_name) or 'none'}",

@@ -67,7 +67,7 @@ def _is_drowned(plan: Plan, name: str, picture: Array) -> bool:
     """Whether the first linear layers give little but their biases, as when they were trained on pixels up to 255."""
     lit, dark = picture, np.zeros_like(picture)
     for layer in plan.net.layers:
-        if layer.bottoms == [name] and layer.type in _LINEAR and plan.registry[layer.type].is_built_in:
+        if list(layer.bottoms) == [name] and layer.type in _LINEAR and plan.registry[layer.type].is_built_in:
             (name,), (lit,), (dark,) = layer.tops, run_layer(layer, [lit]), run_layer(layer, [dark])
     return bool(np.abs(lit - dark).max() < np.abs(dark).max() / 10)
 

@@ -3,10 +3,10 @@ import onnx
 import onnxslim
 import pytest
 
-from caffe2onnx.conversion.passes import fold_affine_layers
 from caffe2onnx.conversion.plan import plan_conversion
 from caffe2onnx.graph import writer
 from caffe2onnx.options import Options
+from caffe2onnx.passes.folding import fold_affine_layers
 from cases import ROOT, ZOO, assert_matches, case_folders, recorded
 from nets import inputs, layer, normal, write_net
 from running import cli, convert, convert_case, run
@@ -62,9 +62,10 @@ def test_what_must_not_fold(tmp_path, text, options):
 
 def test_folding_twice_changes_nothing():
     plan = plan_conversion(EXAMPLE / "deploy.prototxt", EXAMPLE / "weights.caffemodel", Options())
-    once, count = fold_affine_layers(plan.net, plan.registry)
+    once = fold_affine_layers(plan.net)
+    count = sum(len(item.folded) for item in once.layers)
     assert count == sum(item.type in ("BatchNorm", "Scale") for item in plan.net.layers) > 0
-    assert fold_affine_layers(once, plan.registry)[1] == 0
+    assert fold_affine_layers(once).layers == once.layers
 
 
 def test_large_weights_fold_across_chunks(tmp_path):

@@ -58,7 +58,7 @@ def test_a_classifier(tmp_path):
 def test_a_data_layer_states_the_input(tmp_path, layer_type, params, shape):
     text = data(params, layer_type) + layer("relu", "ReLU", tops="data") + DENSE
     net = net_of(tmp_path, text + layer("loss", "EuclideanLoss", "fc label"))
-    assert (net.inputs, net.outputs) == ({"data": shape}, ["fc"])
+    assert (net.inputs, list(net.outputs)) == ({"data": shape}, ["fc"])
 
 
 def test_the_weights_state_the_channels(tmp_path):
@@ -79,12 +79,12 @@ def test_labels_from_a_data_layer_of_their_own_are_no_output(tmp_path):
     text = data("transform_param { crop_size: 5 }", tops="data") + data(tops="label") + DENSE
     text += layer("parts", "Slice", "label", tops="wanted spare") + layer("loss", "EuclideanLoss", "fc wanted")
     net = net_of(tmp_path, text)
-    assert (list(net.inputs), net.outputs) == (["data"], ["fc"])
+    assert (list(net.inputs), list(net.outputs)) == (["data"], ["fc"])
 
 
 def test_a_silenced_result_is_the_output_if_there_is_no_other(tmp_path):
     text = data("transform_param { crop_size: 5 }") + DENSE + layer("quiet", "Silence", "fc label", tops="")
-    assert net_of(tmp_path, text).outputs == ["fc"]
+    assert net_of(tmp_path, text).outputs == ("fc",)
 
 
 def test_an_input_without_a_shape_gives_way_to_a_layer(tmp_path):
@@ -103,7 +103,7 @@ def test_faster_rcnn_pools_every_proposal(tmp_path):
     text += layer("fc", "InnerProduct", "pooled", "inner_product_param { num_output: 4 }")
     text += layer("quiet", "Silence", "labels", tops="") + layer("loss", "SoftmaxWithLoss", "fc labels")
     net = net_of(tmp_path, text, input_shapes={"data": (1, 3, 9, 9)})
-    assert (net.inputs, net.outputs) == ({"data": (1, 3, 9, 9), "im_info": (1, 3)}, ["loss"])
+    assert (net.inputs, list(net.outputs)) == ({"data": (1, 3, 9, 9), "im_info": (1, 3)}, ["loss"])
     assert net.shapes["loss"] == (net.shapes["rpn_rois"][0], 4)
 
 
@@ -123,7 +123,7 @@ def detector(priors_per_cell, sizes):
 )
 def test_the_loss_reveals_whose_priors_they_are(tmp_path, count, sizes, dialects):
     net = net_of(tmp_path, detector(count, sizes))
-    assert (sorted(net.dialects), net.outputs) == (dialects, ["loc", "conf", "priors"])
+    assert (sorted(net.dialects), list(net.outputs)) == (dialects, ["loc", "conf", "priors"])
     model = convert(tmp_path / "deploy.prototxt", random_weights=True)
     assert run(model, {"data": normal(1, 3, 4, 4)})["priors"].shape == (1, 2, 16 * count * 4)
 

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from caffe2onnx.conversion import passes
+from caffe2onnx.passes import folding
 from cases import CONFORMANCE
 from nets import inputs, layer, normal, write_net
 from running import cli
@@ -47,8 +47,8 @@ def test_convert_validates_what_it_wrote(tmp_path, monkeypatch):
     result = cli("convert", *files, "-o", output, "--validate", "--scale", "1/255")
     assert result.exit_code == 0 and "\npassed" in result.stdout
 
-    fold = passes._rescaled
-    monkeypatch.setattr(passes, "_rescaled", lambda layer, affine: fold(layer, affine.then(affine)))
+    fold = folding._merged
+    monkeypatch.setattr(folding, "_merged", lambda layer, affine, *rest: fold(layer, affine.then(affine), *rest))
     result = cli("convert", *files, "-o", output, "--validate")
     assert result.exit_code == 1 and 'at layer "conv1"' in result.stdout
 

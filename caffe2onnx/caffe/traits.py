@@ -1,0 +1,96 @@
+"""What the rest of the converter needs to know about a layer type. Each type declares it beside its converter."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
+
+from caffe2onnx.caffe.channel_affine import ChannelAffine
+from caffe2onnx.caffe.dialects import Question
+from caffe2onnx.caffe.message import Message
+from caffe2onnx.caffe.windows import Window
+
+if TYPE_CHECKING:
+    from caffe2onnx.caffe.net import Layer
+
+
+def always(_: object) -> bool:
+    return True
+
+
+def never(_: object) -> bool:
+    return False
+
+
+@dataclass(frozen=True)
+class Move:
+    """How a layer shifts and scales the positions in a picture."""
+
+    window: Window
+    is_transposed: bool = False
+
+
+def unmoved(_: Layer) -> Move:
+    return Move(Window([1, 1], [1, 1], [0, 0], [1, 1]))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Traits:
+    """Each default is the cautious answer, so a type declares only what is true of it."""
+
+    # Reading its parameters.
+    blocks: Sequence[str] = ()
+    """Its own blocks, where they are not named after it. `--set` looks for fields there."""
+    block_numbers: Mapping[str, Collection[int]] = field(default_factory=dict)
+    """The numbers that forks give one of its blocks in a caffemodel, where they agree on the fields inside."""
+    questions: Sequence[Question] = ()
+    """Where forks give it different meanings."""
+    fork_signs: Mapping[str | int, str] = field(default_factory=dict)
+    """A "block.field", or a number of bottoms, and the fork that it points to."""
+
+    # Its part in training.
+    role: Literal["computes", "data", "scoring"] = "computes"
+    """A data layer's tops become inputs, and a scoring layer is removed."""
+    top_shape: Callable[[Message, str], tuple[int, ...] | None] | None = None
+    """For a data layer: the shape of a top, if its fields state it."""
+    scored: Callable[[Layer], Sequence[str]] | None = None
+    """For a scoring layer: the bottoms that become outputs, where that is not simply the learnt ones."""
+    at_test_time: Callable[[Message], tuple[Message, str]] | None = None
+    """The layer that takes its place in a deployed net, and what to tell the user."""
+    learns: bool = False
+    """What passes through it is a prediction, and no label."""
+
+    # Its use of memory.
+    is_unsafe_in_place: Callable[[Message], bool] = never
+    """In BVLC Caffe it overwrites values that it has yet to read; other forks take care not to."""
+    shares_memory: Callable[[Message], bool] = never
+    """With one bottom, its tops are views of that bottom."""
+
+    # Its geometry.
+    keeps_shape: bool = False
+    """Its top has its bottom's shape, and each value stays in its place."""
+    moves: Callable[[Layer], Move] | None = None
+    aligns_bottoms: Literal["never", "by dialect", "always"] = "never"
+    """Whether it works out crop offsets from the layers before it."""
+    input_channels: Callable[[Layer], int | None] | None = None
+    """The channels of its bottom, as its stored weights show them."""
+
+    # Folding.
+    channel_affine: Callable[[Layer, Sequence[int | str]], ChannelAffine | None] | None = None
+    """What it does to a bottom of this shape, if that is one multiplication and addition for each channel."""
+    rescaled: Callable[[Layer, int, ChannelAffine], Layer | None] | None = None
+    """For a type that is linear in its channels: the layer, on a bottom of this rank, with that done to its top."""
+
+    def owns(self, block: str, layer_type: str) -> bool:
+        return block in self.blocks or is_named_after(block, layer_type)
+
+
+def is_named_after(block: str, layer_type: str) -> bool:
+    """As inner_product_param is after InnerProduct."""
+    return block.endswith("_param") and block.removesuffix("_param").replace("_", "") == layer_type.lower()
+
+
+TraitsOf = Callable[[Message], Traits]
+ELEMENTWISE = Traits(keeps_shape=True)
+UNSAFE_IN_PLACE = Traits(is_unsafe_in_place=always)

@@ -1,0 +1,60 @@
+"""Calls a converter on a copy of its layer that records what it reads and learns."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from caffe2onnx.caffe.message import Message
+from caffe2onnx.caffe.message_views import WatchedMessage
+from caffe2onnx.caffe.net import Findings, Layer
+from caffe2onnx.caffe.unknown_fields import refuse_unknown_fields, refuse_unread_rare_fields
+from caffe2onnx.conversion.plugins import plugin_faults
+from caffe2onnx.errors import Error
+from caffe2onnx.graph.builder import Builder
+from caffe2onnx.graph.model import Value
+from caffe2onnx.layers.plugin_view import for_plugin
+from caffe2onnx.layers.registry import Converter
+
+
+def call_converter(g: Builder, layer: Layer, converter: Converter, bottoms: Sequence[Value]) -> tuple[Any, Layer]:
+    """What the converter returned, and the layer with its weights bound and its notes added."""
+    call = _call_built_in if converter.is_built_in else _call_plugin
+    result, findings = call(g, layer, converter, bottoms)
+    return result, replace(layer, bound=findings.blobs, notes=list(dict.fromkeys([*layer.notes, *findings.notes])))
+
+
+def _call_built_in(g: Builder, layer: Layer, converter: Converter, bottoms: Sequence[Value]) -> tuple[Any, Findings]:
+    findings, read = Findings(), set[str]()
+    watched = replace(layer, message=WatchedMessage.of(layer.message, read), findings=findings)
+    try:
+        result = converter.function(g, watched, *bottoms)
+    except Error:
+        # A field that we do not know is the likelier cause.
+        refuse_unknown_fields(_without_foreign_blocks(layer, read))
+        raise
+    own = _without_foreign_blocks(layer, read)
+    refuse_unknown_fields(own, read & own.faults.keys())
+    refuse_unread_rare_fields(own, read | {name for name in own.values if layer.traits.owns(name, layer.type)})
+    if layer.stored and not findings.blobs:
+        raise Error(
+            "takes no weights, but some are stored under its name",
+            "the caffemodel belongs to another net, or to a fork in which this type has weights.",
+        )
+    return result, findings
+
+
+def _without_foreign_blocks(layer: Layer, read: set[str]) -> Message:
+    """Caffe lets any layer carry any block, and files that were edited by hand often have one left over."""
+    message = layer.message
+    common_blocks = [name for name in message.values if name.endswith("_param") and not message.fields[name].is_rare]
+    foreign = [name for name in common_blocks if name not in read and not layer.traits.owns(name, layer.type)]
+    return message.without(*foreign) if foreign else message
+
+
+def _call_plugin(g: Builder, layer: Layer, converter: Converter, bottoms: Sequence[Value]) -> tuple[Any, Findings]:
+    findings, read = Findings([layer.stored[index].tensor for index in sorted(layer.stored)]), set[str]()
+    view = for_plugin(replace(layer, bound=(), findings=findings), converter, read)
+    with plugin_faults(converter.function.__code__.co_filename):
+        result = converter.function(g, view, *bottoms)
+    refuse_unknown_fields(layer.message.read_by(converter.schema), read)
+    return result, findings

@@ -1,0 +1,60 @@
+"""From the user's files to a traced net: the steps that `convert`, `validate` and `inspect` share."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from caffe2onnx.caffe.automatic_crop import with_crop_offsets
+from caffe2onnx.caffe.caffemodel import read_caffemodel
+from caffe2onnx.caffe.dialects import chosen_dialects, open_questions
+from caffe2onnx.caffe.inputs import with_input_shapes
+from caffe2onnx.caffe.load import Draft, read_draft
+from caffe2onnx.caffe.net import Net, Note
+from caffe2onnx.caffe.weights import with_weights
+from caffe2onnx.conversion.tracing import Trace, trace
+from caffe2onnx.errors import Error, located
+from caffe2onnx.layers.registry import Registry, all_questions, traits_in
+from caffe2onnx.options import Options
+
+
+def draft_of(definition: Path, caffemodel: Path | None, options: Options, registry: Registry) -> Draft:
+    dialects = chosen_dialects(options.dialects, all_questions())
+    draft = read_draft(definition, caffemodel, options, partial(traits_in, registry))
+    net = replace(draft.net, dialects=dialects)
+    if options.random_weights:
+        warning = Note("weights that no file gives are random: the results mean nothing", is_warning=True)
+        net = with_random_weights(net).noting(warning)
+    return replace(draft, net=net)
+
+
+def with_random_weights(net: Net) -> Net:
+    return replace(net, layers=[replace(layer, random_weights=True) for layer in net.layers])
+
+
+def trace_draft(draft: Draft, options: Options, registry: Registry, on_problem: Callable[[Error], None]) -> Trace:
+    """If `on_problem` returns, the step that failed is left out, and the rest is traced as far as it goes."""
+    net = with_weights(draft.net, read_caffemodel(draft.caffemodel) if draft.caffemodel else [], options.blobs)
+    net = _with_evident_dialects(net)
+    try:
+        # After the weights, from which a data layer's channels may follow.
+        with located(net.source):
+            net = with_input_shapes(net, draft.inputs, options.input_shapes)
+    except Error as error:
+        on_problem(error)
+        net = replace(net, inputs={})
+    try:
+        net = with_crop_offsets(net, draft.is_v1)
+    except Error as error:
+        on_problem(error)
+    return trace(net, registry)
+
+
+def _with_evident_dialects(net: Net) -> Net:
+    for question in open_questions(net):
+        for dialect in question.answers:
+            if dialect.evidence and (reason := dialect.evidence(net)):
+                note = Note(f"inferred the dialect {dialect.name}, since {reason}: {dialect.meaning}")
+                net = replace(net, dialects=net.dialects | {dialect.name}).noting(note)
+                break
+    return net

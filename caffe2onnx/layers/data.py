@@ -1,0 +1,62 @@
+"""The traits of data layers. They have no converter: their tops become the model's inputs."""
+
+from caffe2onnx.caffe.inputs import SOURCE_BLOCKS, UNKNOWN_CHANNELS
+from caffe2onnx.caffe.message import Message
+from caffe2onnx.caffe.message_views import lenient
+from caffe2onnx.caffe.net import Shape
+from caffe2onnx.caffe.traits import Traits
+
+
+def _memory_shape(layer: Message, top: str) -> Shape | None:
+    memory = layer.memory_data_param
+    return (memory.batch_size, memory.channels, memory.height, memory.width) if top == layer.top[0] else None
+
+
+def _picture_shape(layer: Message, top: str) -> Shape | None:
+    layer = lenient(layer)
+    transform = layer.transform_param
+    source = next((getattr(layer, name) for name in SOURCE_BLOCKS if layer.has(name)), layer.data_param)
+    resize = next(iter(transform.all("resize_param")), None)
+    if crop := transform.crop_size or source.crop_size:
+        size = (crop, crop)
+    elif isinstance(resize, Message):
+        size = (resize.get("height"), resize.get("width"))
+    else:
+        size = (source.get("new_height"), source.get("new_width"))
+    if top != layer.top[0] or not all(isinstance(side, int) and side > 0 for side in size):
+        return None
+    return (source.batch_size or 1, _channels(layer, source), *size)
+
+
+def _channels(layer: Message, source: Message) -> int:
+    transform = layer.transform_param
+    if transform.force_gray or not source.get("is_color", True):
+        return 1
+    if transform.force_color or "Image" in layer.type or layer.type == "VideoData":
+        return 3
+    return len(transform.mean_value) if len(transform.mean_value) > 1 else UNKNOWN_CHANNELS
+
+
+def _frame_shape(layer: Message, top: str) -> Shape | None:
+    """SSD's VideoData, which resizes, gives one frame. Other forks' stack several."""
+    return _picture_shape(layer, top) if lenient(layer).transform_param.has("resize_param") else None
+
+
+def _roi_shape(layer: Message, top: str) -> Shape | None:
+    return {"im_info": (1, 3), "rois": (1, 5)}.get(top)
+
+
+_TOP_SHAPES = {
+    **dict.fromkeys(["Data", "ImageData", "WindowData", "AnnotatedData", "ImageSegData", "BoxData"], _picture_shape),
+    "MemoryData": _memory_shape,
+    "VideoData": _frame_shape,
+}
+
+
+def data_traits(layer: Message) -> Traits | None:
+    """Every fork has data layers of its own, so they go by their name."""
+    if layer.python_param.layer == "RoIDataLayer":
+        return Traits(role="data", top_shape=_roi_shape)
+    if "Data" in layer.type and layer.type != "DummyData":
+        return Traits(role="data", top_shape=_TOP_SHAPES.get(layer.type))
+    return None

@@ -1,0 +1,16 @@
+"""RCF's layer, from its edge detector."""
+
+from caffe2onnx.caffe.net import Layer
+from caffe2onnx.caffe.traits import Traits
+from caffe2onnx.graph.builder import Builder
+from caffe2onnx.graph.model import Value
+from caffe2onnx.layers.crop import crop, moved_by_offsets
+from caffe2onnx.layers.registry import converts
+
+_TRAITS = Traits(blocks=["crop_param"], aligns_bottoms="always", moves=moved_by_offsets)
+
+
+@converts("AutoCrop", origin="RCF", precision="either", traits=_TRAITS)
+def aligning_crop(g: Builder, layer: Layer, x: Value, like: Value) -> Value:
+    """HED's Crop under another name. Its offsets were worked out when the net was read."""
+    return crop(g, layer, x, like)

@@ -1,0 +1,19 @@
+"""The descendants of SSD, which differ in their priors and in their detections at once."""
+
+from caffe2onnx.caffe.dialects import Dialect, Question
+
+WHICH_SSD = Question(
+    [
+        Dialect("ssd", "PriorBox truncates sizes and clips only when told to; detections are not clipped"),
+        Dialect("old-ssd", "SSD before June 2016: fractional sizes, priors clipped by default, detections clipped"),
+        Dialect("opencv-priors", "OpenCV's PriorBox: fractional sizes, clipped by default, img_size ignored"),
+        Dialect("faceboxes", "FaceBoxes' dense priors for sizes 32 and 64", shows_in_shapes=True, fork="FaceBoxes"),
+        Dialect(
+            "textboxes",
+            "as old-ssd, with each prior repeated half a cell lower",
+            shows_in_shapes=True,
+            fork="TextBoxes",
+        ),
+    ],
+    concerns=lambda layer: len(layer.bottoms) > 1,
+)
