@@ -49,7 +49,7 @@ def command(
     model is not applied again.
     """
     from caffe2onnx.files import refuse_to_overwrite
-    from caffe2onnx.pictures import read_picture
+    from caffe2onnx.pictures import read_picture_with_doubt
     from caffe2onnx.results.drawing import drawn, picture_format, save_picture
     from caffe2onnx.results.inference import infer
     from caffe2onnx.results.labels import read_labels
@@ -62,16 +62,18 @@ def command(
         picture_format(output)
         given = (model, picture, labels, preprocessing["mean"])
         refuse_to_overwrite(output, [path for path in given if isinstance(path, Path)])
-    photo, names = read_picture(picture), read_labels(labels) if labels else {}
+    photo, picture_doubt = read_picture_with_doubt(picture)
+    names = read_labels(labels) if labels else {}
     result = infer(model, photo, preprocessing, names, threshold=threshold, most_detections=top, provider=provider)
     top = top or _TOP_CLASSES
     # Saved first, since printing ends the run if the reader has gone, as with `| head -1`.
     if output and (drawing := drawn(photo, result.findings, names, top)):
         save_picture(drawing, output)
-    for doubt in result.doubts():
+    doubts = [*filter(None, [picture_doubt]), *result.doubts()]
+    for doubt in doubts:
         show_warning(doubt)
     if as_json:
-        say_json(result.to_json(top))
+        say_json({**result.to_json(top), "warnings": doubts})
     else:
         _show_feed(result.feed)
         _show_findings(result, threshold, top)

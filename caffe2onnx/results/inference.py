@@ -55,7 +55,6 @@ class Inference:
                 for label, share in (found.segmentation.shares() if found.segmentation else ())
             ],
             "outputs": [{"name": name, "shape": out.shape, **statistics(out)} for name, out in self.outputs.items()],
-            "warnings": self.doubts(),
         }
 
     def _entry(self, label: int, **fields: Any) -> dict[str, Any]:
