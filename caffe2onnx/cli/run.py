@@ -81,7 +81,7 @@ def command(
         if drawing is None:
             raise Error(
                 f"{output}: not written, since no output holds boxes, classes, a segmentation or a picture",
-                "for YOLO's raw heads, convert with --yolo-cfg.",
+                "for raw class scores, give --labels; for YOLO's raw heads, convert with --yolo-cfg.",
             )
         say(str(output), "wrote   ", "green", err=as_json)
 
@@ -105,7 +105,7 @@ def _show_findings(result: "Inference", threshold: float, top: int) -> None:
     findings = result.findings
     if boxes := findings.detections:
         summary = f"{count_text(len(boxes.found), 'detection') if boxes.found else 'no detections'} above {threshold:g}"
-        say(summary + ", as left, top, right, bottom" * bool(boxes.found), "found   ")
+        say(f"{summary}, as left, top, right, bottom" if boxes.found else summary, "found   ")
         rows = [
             [f"{item.score:.3f}", _class_name(result, item.label), *(f"{side:4.0f}" for side in item.box)]
             for item in boxes.found
@@ -123,6 +123,8 @@ def _show_findings(result: "Inference", threshold: float, top: int) -> None:
     for name, output in result.outputs.items():
         if name not in findings.explained_outputs():
             say(printable(f"{name} {shape_text(output.shape)}: {_description(output)}"), "output  ")
+    if not (findings.explained_outputs() or findings.picture or result.labels):
+        say("no output looks like classes or boxes; if one holds raw class scores, give --labels", "note:   ")
 
 
 def _class_name(result: "Inference", label: int) -> str:

@@ -12,6 +12,8 @@ from caffe2onnx.tensor import Array
 
 _COARSEST_MAP = 9
 """DeepLab's map is an eighth of its input's side. YOLO's raw heads are coarser."""
+_IMAGENET_CLASSES = 1000
+_HIGHEST_HEAT = 1.5
 _PICTURE_RANGES = ((0, 1), (-1, 1), (0, 255))
 
 
@@ -53,7 +55,7 @@ class Findings:
 
 
 def read_findings(outputs: Mapping[str, Array], feed: Feed, detections: Detections | None, labels: int) -> Findings:
-    """`labels` is the number of names that the user gave."""
+    """`labels` is the number of names that the user gave, or that the model holds."""
     findings = Findings(detections)
     for name, output in outputs.items():
         if name in findings.explained_outputs() or not _has_values_for_each_picture(output, feed):
@@ -61,22 +63,33 @@ def read_findings(outputs: Mapping[str, Array], feed: Feed, detections: Detectio
         values = output[0]
         channels = len(values)
         is_scores = channels > 1 and (channels == labels or are_probabilities(values))
-        may_be_scores = is_scores or (channels > 1 and len(outputs) == 1)
-        if values.size == channels and may_be_scores:
-            findings.classes.append(Classes(name, values.ravel()))
+        is_only_output = channels > 1 and len(outputs) == 1
+        if values.size == channels:
+            if is_scores or (is_only_output and (labels or _may_count_classes(channels))):
+                findings.classes.append(Classes(name, values.ravel()))
         elif values.ndim != 3 or not _is_fine_map(values, feed):
             continue
         elif channels == 1 and _are_labels(values):
             findings.segmentation = Segmentation(name, values[0].astype(np.intp), None)
         elif channels in (1, 3) and not is_scores:
             findings.picture = _as_picture(values, feed.is_rgb)
-        elif may_be_scores:
+        elif is_scores or (is_only_output and (labels or not _are_heat_maps(values, feed))):
             findings.segmentation = Segmentation(name, values.argmax(axis=0), channels)
     return findings
 
 
 def are_probabilities(values: Array) -> bool:
     return bool(values.min() >= 0 and np.allclose(values.sum(axis=0), 1, atol=0.01))
+
+
+def _may_count_classes(count: int) -> bool:
+    """Raw scores look like any other vector. But landmarks come in pairs, and embeddings have even sizes too."""
+    return count % 2 == 1 or count == _IMAGENET_CLASSES
+
+
+def _are_heat_maps(values: Array, feed: Feed) -> bool:
+    """A pose net has a coarse map for each landmark, with peaks near 1. A segmentation's raw scores spread further."""
+    return values.shape[1] * 2 <= feed.shape[2] and bool(np.abs(values).max() < _HIGHEST_HEAT)
 
 
 def _has_values_for_each_picture(output: Array, feed: Feed) -> bool:

@@ -139,6 +139,35 @@ def test_a_32_bit_picture_is_seen_and_its_range_is_named(model, tmp_path):
     assert "255 as white" in found["warnings"][0]
 
 
+def vector_model(folder, size, *flags):
+    """Its one output counts from 0 up, whatever the picture."""
+    dense = layer("out", "InnerProduct", params=f"inner_product_param {{ num_output: {size} }}")
+    files = write_net(folder, inputs(data=(1, 3, 1, 1)) + dense, {"out": [np.zeros((size, 3)), np.arange(size)]})
+    assert cli("convert", *files, "-o", folder / "vector.onnx", *flags).exit_code == 0
+    return folder / "vector.onnx"
+
+
+@pytest.mark.parametrize("size", [2, 10, 128, 136, 512])
+def test_landmarks_and_embeddings_are_no_classes(tmp_path, picture, size):
+    path = vector_model(tmp_path, size)
+    assert report(path, picture)["classes"] == []
+    printed = cli("run", path, picture).stdout
+    assert "found" not in printed and f"out [1, {size}]" in printed and "give --labels" in printed
+
+
+def test_raw_scores_are_classes_with_labels_or_at_imagenets_count(tmp_path, picture):
+    (tmp_path / "labels.txt").write_text("\n".join("0123456789"))
+    assert report(vector_model(tmp_path, 10), picture, "--labels", tmp_path / "labels.txt")["classes"][0]["name"] == "9"
+    assert report(vector_model(tmp_path, 1000), picture)["classes"][0]["label"] == 999
+
+
+@pytest.mark.parametrize(("scale", "is_segmentation"), [("1/255", False), ("1/16", True)])
+def test_heat_maps_are_no_segmentation(model, picture, scale, is_segmentation):
+    coarse = layer("coarse", "Pooling", params="pooling_param { kernel_size: 4 stride: 4 }")
+    six_maps = layer("out", "Tile", "coarse", params="tile_param { tiles: 2 }")
+    assert bool(report(model(coarse + six_maps), picture, "--scale", scale)["segments"]) == is_segmentation
+
+
 def test_fills_im_info(model, picture):
     Image.open(picture).resize((48, 32)).save(picture)
     result = cli("run", model(inputs(im_info=(1, 3)) + COPY + layer("info", "AbsVal", "im_info")), picture)
