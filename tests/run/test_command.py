@@ -140,9 +140,9 @@ def test_a_32_bit_picture_is_seen_and_its_range_is_named(model, tmp_path):
 
 
 def vector_model(folder, size, *flags):
-    """Its one output counts from 0 up, whatever the picture."""
+    """Its one output counts from 1 up, whatever the picture."""
     dense = layer("out", "InnerProduct", params=f"inner_product_param {{ num_output: {size} }}")
-    files = write_net(folder, inputs(data=(1, 3, 1, 1)) + dense, {"out": [np.zeros((size, 3)), np.arange(size)]})
+    files = write_net(folder, inputs(data=(1, 3, 1, 1)) + dense, {"out": [np.zeros((size, 3)), np.arange(size) + 1]})
     assert cli("convert", *files, "-o", folder / "vector.onnx", *flags).exit_code == 0
     return folder / "vector.onnx"
 
