@@ -3,8 +3,10 @@
 import json
 import subprocess
 import sys
+import tomllib
 
 import pytest
+from packaging.requirements import Requirement
 
 import caffe2onnx
 from cases import ROOT
@@ -54,3 +56,25 @@ def test_options_that_do_not_match_the_providers_are_refused():
     model = caffe2onnx.convert(*FILES)
     with pytest.raises(caffe2onnx.Error, match="one dictionary for each"):
         caffe2onnx.session(model, providers=["CPUExecutionProvider"], provider_options=[{}, {}])
+
+
+@pytest.mark.parametrize(
+    ("platform", "machine", "release", "plain", "with_gpu"),
+    [
+        ("linux", "x86_64", "6.8.0-45-generic", ["onnxruntime-gpu"], {"cuda", "cudnn"}),
+        ("win32", "AMD64", "11", ["onnxruntime-gpu"], {"cuda", "cudnn"}),
+        ("darwin", "arm64", "24.1.0", ["onnxruntime"], set()),
+        ("linux", "aarch64", "6.6.51+rpt-rpi-2712", ["onnxruntime"], set()),
+        ("linux", "aarch64", "5.15.148-tegra", [], set()),
+    ],
+)
+def test_which_onnxruntime_pip_installs(platform, machine, release, plain, with_gpu):
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    environment = {"sys_platform": platform, "platform_machine": machine, "platform_release": release}
+
+    def runtimes(lines):
+        wanted = [Requirement(line) for line in lines if line.startswith("onnxruntime")]
+        return [item for item in wanted if item.marker.evaluate(environment)]
+
+    assert [item.name for item in runtimes(project["dependencies"])] == plain
+    assert {extra for item in runtimes(project["optional-dependencies"]["gpu"]) for extra in item.extras} == with_gpu
