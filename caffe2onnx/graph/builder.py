@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from caffe2onnx.graph.detections import Detections
 from caffe2onnx.graph.folding import MOST_ELEMENTS
 from caffe2onnx.graph.model import BOOL, INT64, ONNX_TYPES, Dim, DType, Graph, Size, Value
 from caffe2onnx.graph.nodes import NodeBuilder
@@ -14,14 +15,26 @@ from caffe2onnx.tensor import FLOAT, Tensor
 
 END = 2**31 - 1
 """As the end of a slice: to the last element."""
+TOP_K_FILLER = float(np.nextafter(np.finfo(FLOAT).min, 0, dtype=FLOAT))
+"""A score that is to rank last. CUDA's TopK pads with -FLT_MAX itself, and could return its padding for that."""
 UNFUSED_ZERO = -0.0
 """To pad with. onnxruntime 1.26 merges a Pad of +0 into the pooling after it, even where the two differ."""
 
 
 class Builder(NodeBuilder):
+    def __init__(self, opset: int = 17, portable: bool = False) -> None:
+        super().__init__(opset, portable)
+        self.pads_suppression = False
+        """Whether NonMaxSuppression's result is padded to a fixed length at once."""
+        self.pads_lists = False
+        """Whether a list of proposals keeps that padding, so that the layers after it have fixed shapes too."""
+        self.detections = Detections()
+
     @classmethod
     def for_options(cls, options: Options) -> "Builder":
-        return cls(max(options.opset, OLDEST_BUILT_OPSET), not options.is_for_onnxruntime, options.target)
+        g = cls(max(options.opset, OLDEST_BUILT_OPSET), not options.is_for_onnxruntime)
+        g.pads_suppression = options.target == "tensorrt"
+        return g
 
     def size(self, x: Value, axis: int) -> Size:
         dim = x.shape[axis]
@@ -126,9 +139,14 @@ class Builder(NodeBuilder):
             return self.op(f"Reduce{kind}", x, list(axes), keepdims=int(keepdims))[0]
         return self.op(f"Reduce{kind}", x, axes=list(axes), keepdims=int(keepdims))[0]
 
-    def top_k(self, x: Value, count: Size, axis: int = -1) -> tuple[Value, Value]:
-        """The largest values in descending order, and their indices. Of equal values the first comes first."""
+    def top_k(self, x: Value, count: Size, axis: int = -1, limit: str = "") -> tuple[Value, Value]:
+        """The largest values in descending order, and their indices. Of equal values the first comes first.
+
+        `limit` is the layer's field that sets `count`, to name where a destination cannot take so many.
+        """
         values, indices = self.op("TopK", x, [count], axis=axis % x.rank, outputs=2)
+        if values.producer:
+            values.producer.limit = limit
         return values, indices
 
     def indices_where(self, mask: Value) -> Value:

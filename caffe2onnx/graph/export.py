@@ -7,7 +7,8 @@ from onnx import helper
 
 from caffe2onnx.errors import Error
 from caffe2onnx.graph.messages import graph_message, node_message, tensor_message, value_message
-from caffe2onnx.graph.model import DOMAIN, DOMAIN_VERSION, SMALL_CONSTANT, Function, Graph, Value, all_nodes
+from caffe2onnx.graph.model import DOMAIN_VERSION, SMALL_CONSTANT, Function, Graph, Value, all_nodes
+from caffe2onnx.graph.older_opsets import in_opset
 from caffe2onnx.options import OLDEST_BUILT_OPSET
 
 # onnxruntime 1.26 mixes up overloaded functions, which came with later IR versions; 8 is the first with functions.
@@ -18,26 +19,26 @@ def skeleton(
     graph: Graph, functions: Mapping[str, Function], opset: int, version: str, metadata: Mapping[str, str]
 ) -> onnx.ModelProto:
     """The model with no initializers. They are `graph.constants`, in that order."""
-    used = sorted({node.op for node in all_nodes(graph) if node.domain == DOMAIN})
+    used = sorted({node.op for node in all_nodes(graph) if node.domain})
     standard = [helper.make_opsetid("", opset)]
-    custom = [helper.make_opsetid(DOMAIN, DOMAIN_VERSION)] if used else []
+    custom = [helper.make_opsetid(domain, DOMAIN_VERSION) for domain in sorted({functions[x].domain for x in used})]
     model = helper.make_model(
         graph_message(graph),
         opset_imports=standard + custom,
-        functions=[_function(name, functions[name], standard) for name in used],
-        ir_version=_ir_version(opset),
+        functions=[_function(name, functions[name], opset) for name in used],
+        ir_version=_ir_version(opset, has_functions=bool(used)),
         producer_name="caffe2onnx",
         producer_version=version,
     )
-    helper.set_model_props(model, dict(metadata))
+    helper.set_model_props(model, {**metadata, **graph.metadata})
     _check(model, graph.constants)
     return model
 
 
-def _ir_version(opset: int) -> int:
-    """A toolchain that stops at opset 11 or 12 refuses a later IR version too. Such models hold no functions."""
+def _ir_version(opset: int, has_functions: bool) -> int:
+    """A toolchain that stops at opset 11 or 12 refuses a later IR version too."""
     oldest = helper.find_min_ir_version_for([helper.make_opsetid("", opset)])
-    return oldest if opset < OLDEST_BUILT_OPSET else max(oldest, _IR_VERSION_WITH_FUNCTIONS)
+    return oldest if opset < OLDEST_BUILT_OPSET and not has_functions else max(oldest, _IR_VERSION_WITH_FUNCTIONS)
 
 
 def _check(model: onnx.ModelProto, constants: Sequence[Value]) -> None:
@@ -58,14 +59,14 @@ def _check(model: onnx.ModelProto, constants: Sequence[Value]) -> None:
         ) from None
 
 
-def _function(name: str, function: Function, opsets: list[onnx.OperatorSetIdProto]) -> onnx.FunctionProto:
-    body = function.body
+def _function(name: str, function: Function, opset: int) -> onnx.FunctionProto:
+    body, opsets = in_opset(function.body, opset), [helper.make_opsetid("", opset)]
     nodes = [helper.make_node("Constant", [], [value.name], value=tensor_message(value)) for value in body.constants]
     nodes += [node_message(node) for node in body.nodes]
     for node in nodes:
         _forget_size_names(node)
     inputs, outputs = [value.name for value in body.inputs], [value.name for value in body.outputs]
-    return helper.make_function(DOMAIN, name, inputs, outputs, nodes, opsets, function.attributes)
+    return helper.make_function(function.domain, name, inputs, outputs, nodes, opsets, function.attributes)
 
 
 def _forget_size_names(node: onnx.NodeProto) -> None:

@@ -1,6 +1,7 @@
 """From a builder's nodes to a graph: drops what no output needs, and gives everything a name of its own."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from caffe2onnx.graph.model import Graph, Value, all_nodes
 from caffe2onnx.graph.nodes import NodeBuilder
@@ -30,6 +31,13 @@ def finish(
     graph = Graph(name, list(inputs), results, g.nodes)
     settle(graph, chosen, reserved=blobs)
     return graph
+
+
+def with_outputs(g: NodeBuilder, graph: Graph, outputs: Mapping[str, Value]) -> Graph:
+    """The graph that `finish` made of this builder, with other outputs, which may have been built since."""
+    named = {value.name: value for value in (*graph.constants, *(x for node in graph.nodes for x in node.outputs))}
+    result = finish(g, graph.name, graph.inputs, outputs, named)
+    return replace(graph, outputs=result.outputs, nodes=result.nodes, constants=result.constants)
 
 
 def settle(graph: Graph, chosen: Mapping[Value, str], reserved: Iterable[str] = ()) -> None:

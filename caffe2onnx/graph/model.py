@@ -12,6 +12,8 @@ from caffe2onnx.tensor import Array, Tensor
 
 DOMAIN = "caffe2onnx"
 DOMAIN_VERSION = 1
+OPENCV_DOMAIN = "opencv"
+"""OpenCV runs a node of any unknown domain in its own layer of that name. Other runtimes take the function."""
 SMALL_CONSTANT = 64
 """A constant of up to this many elements is held in memory, and shape inference may read it."""
 
@@ -131,6 +133,10 @@ class Node:
     attributes: dict[str, Any]
     name: str
     domain: str = ""
+    layer: str = ""
+    """The name of the layer that it was made for."""
+    limit: str = ""
+    """For a node that ranks or suppresses: the layer's field that sets how many values it takes."""
 
     @property
     def bodies(self) -> list[Graph]:
@@ -146,12 +152,17 @@ class Graph:
     outputs: list[Value]
     nodes: list[Node]
     constants: list[Value] = field(default_factory=list)
+    metadata: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    """These three are what the passes have to add to the model's own."""
 
 
 @dataclass(frozen=True)
 class Function:
     body: Graph
     attributes: tuple[str, ...]
+    domain: str = DOMAIN
 
 
 def all_nodes(graph: Graph) -> Iterator[Node]:

@@ -35,10 +35,9 @@ class NodeBuilder:
     Work on constants is done at once, and a node that already exists is reused.
     """
 
-    def __init__(self, opset: int = 17, portable: bool = False, target: str | None = None) -> None:
+    def __init__(self, opset: int = 17, portable: bool = False) -> None:
         self.opset = opset
         self.portable = portable
-        self.target = target
         self.scope = ""
         """Leads the names of new nodes and values."""
         self.nodes: list[Node] = []
@@ -114,7 +113,7 @@ class NodeBuilder:
         # Results with the same list of sizes also share the names of the unknown ones.
         named = {id(shape): self._named(shape) for _, shape in results}
         outputs = [Value(self, np.dtype(dtype), named[id(shape)], name) for dtype, shape in results]
-        node = Node(op, list(inputs), outputs, attributes, name, domain)
+        node = Node(op, list(inputs), outputs, attributes, name, domain, layer=self.scope)
         for output in node.outputs:
             output.producer = node
         self.nodes.append(node)

@@ -33,7 +33,7 @@ def _older_form(g: Builder, node: Node) -> Replacement:
 
 def _require_known(node: Node, opset: int) -> None:
     """Refuses the operators, attributes and types that came later and have no rule here."""
-    if node.bodies:
+    if node.bodies or node.domain:
         return
     try:
         infer(node.op, node.inputs, len(node.outputs), node.attributes, opset)

@@ -30,7 +30,7 @@ class _Rewriter:
         with self._g.nested() as nodes:
             for node in graph.nodes:
                 self._add(node)
-        return Graph(graph.name, inputs, [self._copy(value) for value in graph.outputs], nodes)
+        return replace(graph, inputs=inputs, outputs=[self._copy(value) for value in graph.outputs], nodes=nodes)
 
     def _copy(self, value: Value) -> Value:
         if value not in self._copies:

@@ -13,7 +13,7 @@ from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import END, Builder
 from caffe2onnx.graph.model import Value
 from caffe2onnx.graph.operators.detection_output import LOWEST
-from caffe2onnx.graph.operators.suppression import survivors
+from caffe2onnx.graph.operators.suppression import surviving
 from caffe2onnx.layers.checks import can_match, fixed, require_axes, shown
 from caffe2onnx.tensor import FLOAT, Array
 
@@ -114,16 +114,15 @@ def is_large(g: Builder, boxes: Value, smallest: Value) -> Value:
 
 def best(g: Builder, scores: Value, most: int) -> Value:
     """Indices, best first. A limit of 0 is none."""
-    return g.top_k(scores, g.smaller(g.size(scores, 0), most or END))[1]
+    return g.top_k(scores, g.smaller(g.size(scores, 0), most or END), limit="pre_nms_topn")[1]
 
 
 def unsuppressed(g: Builder, boxes: Value, order: Value, is_candidate: Value, threshold: float, most: int) -> Value:
     """What suppression leaves of the indices in `order`. `is_candidate` has a value for each of them."""
     if not 0 <= threshold <= 1:
         raise Error(f"nms_thresh is {threshold:g}; expected a value from 0 to 1")
-    boxes = g.Unsqueeze(g.Gather(boxes, order, axis=0) + np.array([0, 0, 1.0, 1.0]), [0])
-    kept = survivors(g, boxes, g.Unsqueeze(is_candidate, [0]), threshold, most or END)
-    return g.Gather(order, g.Gather(kept, 2, axis=1), axis=0)
+    boxes = g.Gather(boxes, order, axis=0) + np.array([0, 0, 1.0, 1.0])
+    return surviving(g, order, boxes, is_candidate, threshold, most or END)
 
 
 def chosen(g: Builder, found: Candidates, is_allowed: Value, before: int, threshold: float, after: int) -> Value:

@@ -128,4 +128,4 @@ def _detections(g: Builder, layer: Layer, param: Message, heads: list[Value], sc
     is_candidate = g.Unsqueeze(g.Greater(scores, score_threshold), [0])
     kept = survivor_mask(g, g.Unsqueeze(corners, [0]), is_candidate, _just_below(param.nms_threshold))
     table = g.Concat(g.full([count, 1], 0.0), labels, g.Unsqueeze(scores, [1]), corners, axis=1)
-    return detection_rows(g, table, g.reshape(kept, [count]), images)
+    return detection_rows(g, table, g.reshape(kept, [count]), images, order="by score", classes=param.num_classes + 1)

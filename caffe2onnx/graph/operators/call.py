@@ -21,10 +21,10 @@ class Attributes:
     """
 
     def __init__(self, g: Builder, values: Mapping[str, Any], by_reference: bool) -> None:
-        self._g, self._values, self._by_reference = g, values, by_reference
+        self._g, self.values, self._by_reference = g, values, by_reference
 
     def __getitem__(self, name: str) -> Any:
-        return self._values[name]
+        return self.values[name]
 
     def size(self, name: str) -> Size:
         if not self._by_reference:

@@ -1,8 +1,11 @@
 """Greedy non-maximum suppression with Caffe's rules, from standard operators."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from caffe2onnx.graph.builder import END, Builder
+from caffe2onnx.graph.detections import PaddedList
 from caffe2onnx.graph.model import INT64, Size, Value
 from caffe2onnx.tensor import FLOAT
 
@@ -27,10 +30,34 @@ def survivors(g: Builder, boxes: Value, is_candidate: Value, threshold: Value | 
     )
 
 
+def surviving(g: Builder, indices: Value, boxes: Value, is_candidate: Value, threshold: float, most: int) -> Value:
+    """The first `most` of the indices whose boxes survive. `boxes` is [length, 4], and has a box for each index.
+
+    With `g.pads_lists` the result always has the greatest length, and repeats the first index to reach it.
+    """
+    found = survivors(g, g.Unsqueeze(boxes, [0]), g.Unsqueeze(is_candidate, [0]), threshold, most)
+    if not g.pads_lists:
+        return g.Gather(indices, g.Gather(found, 2, axis=1), axis=0)
+    positions = g.Gather(padded(g, found, g.smaller(g.size(boxes, 0), most), [0, 0, -1]), 2, axis=1)
+    is_found = g.GreaterOrEqual(positions, 0)
+    result = g.Gather(indices, g.Where(is_found, positions, 0), axis=0)
+    g.detections.padded_lists.append(PaddedList(g.scope, result, g.reduce("Sum", g.cast(is_found), [0])))
+    return result
+
+
+def padded(g: Builder, found: Value, length: Size, filler: Sequence[Size]) -> Value:
+    """NonMaxSuppression's rows, and then `filler` up to `length` rows. Gather's shape is fixed, unlike Slice's."""
+    rows = g.Concat(found, g.Expand(g.vector(filler), [length, 3]), axis=0)
+    return g.Gather(rows, g.arange(length), axis=0)
+
+
 def survivor_mask(g: Builder, boxes: Value, is_candidate: Value, threshold: Value | float) -> Value:
     """[lists, length], 1 for each survivor."""
     found = survivors(g, boxes, is_candidate, threshold)
     lists, length = g.sizes(is_candidate)
+    if g.pads_suppression:
+        # This row stands for the spare element of `marked`.
+        found = padded(g, found, lists * length, [lists, 0, 0])
     places = g.Gather(found, 0, axis=1) * length + g.Gather(found, 2, axis=1)
     return g.reshape(marked(g, places, lists * length), [lists, length])
 

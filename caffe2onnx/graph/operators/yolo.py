@@ -9,7 +9,7 @@ import numpy as np
 from caffe2onnx.graph.builder import END, Builder
 from caffe2onnx.graph.model import Size, Value
 from caffe2onnx.graph.operators.call import Attributes, Operator
-from caffe2onnx.graph.operators.suppression import marked
+from caffe2onnx.graph.operators.suppression import marked, padded
 from caffe2onnx.graph.shapes import product
 from caffe2onnx.tensor import FLOAT
 
@@ -37,7 +37,7 @@ def region(
 ) -> Value:
     """Box sizes are divided by `norm`, a (height, width)."""
     shape = [x.shape[0], product([*x.shape[2:], len(anchors) // 2]), 5 + classes] if decode else x.shape
-    return _REGION.add(
+    (rows,) = _REGION.add(
         g,
         [x, g.vector(norm)],
         [(FLOAT, shape)],
@@ -50,7 +50,10 @@ def region(
         classfix=classfix,
         scale_x_y=float(scale_x_y),
         new_coords=int(new_coords),
-    )[0]
+    )
+    if decode:
+        g.detections.yolo_rows.add(rows)
+    return rows
 
 
 def yolo_box(
@@ -147,6 +150,10 @@ def _suppressed(g: Builder, attributes: Attributes, rows: Value) -> Value:
         g.reshape(g.Max(attributes.real("thresh"), 0.0), [1]),
         center_point_box=1,
     )
+    if found.producer:
+        found.producer.limit = "nms_threshold"
+    if g.pads_suppression:
+        found = padded(g, found, images * count * classes, [images, 0, 0])
     image, label, row = (g.Gather(found, column, axis=1) for column in range(3))
     kept = marked(g, (image * count + row) * classes + label, images * count * classes)
     return g.Concat(g.slice(rows, 2, 0, 5), scores * g.reshape(kept, [images, count, classes]), axis=2)
