@@ -12,6 +12,8 @@ from caffe2onnx.options import Options
 VERSION_KEY = "caffe2onnx.version"
 OPTIONS_KEY = "caffe2onnx.options"
 CHECKSUM_KEY = "caffe2onnx.prototxt_sha256"
+WEIGHTS_CHECKSUM_KEY = "caffe2onnx.weights_sha256"
+LABELS_KEY = "caffe2onnx.labels"
 
 # These change the form of a model, and not what it computes.
 _FORM = ("portable", "target", "dynamic", "fp16", "opset", "optimize")
@@ -46,6 +48,16 @@ def recorded_options(metadata: Mapping[str, str]) -> dict[str, Any]:
     except (ValueError, AttributeError, RecursionError):
         pass
     raise Error(f"its metadata {OPTIONS_KEY} is damaged", "convert the model again.")
+
+
+def recorded_labels(metadata: Mapping[str, str]) -> dict[int, str]:
+    try:
+        stored = json.loads(metadata.get(LABELS_KEY, "{}"))
+        if _has_type(stored, {str: str}):
+            return {int(label): name for label, name in stored.items()}
+    except (ValueError, RecursionError):
+        pass
+    raise Error(f"its metadata {LABELS_KEY} is damaged", "give --labels, or convert the model again.")
 
 
 def _has_type(value: Any, expected: Any) -> bool:

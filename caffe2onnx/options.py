@@ -45,6 +45,8 @@ class Options:
     uint8_nhwc: bool = False
     yolo_cfg: PathLike | None = None
     yolo_format: str = "rows"
+    labels: PathLike | Sequence[str] | Mapping[int, str] | None = None
+    """The classes' names, for the model's metadata."""
 
     # The form of the ONNX model.
     portable: bool = False
@@ -82,12 +84,14 @@ class Options:
         return not self.portable and self.target is None and self.opset >= OLDEST_BUILT_OPSET
 
     def files(self) -> list[Path]:
-        candidates = [*self.plugins, *self.blobs.values(), self.mean, self.yolo_cfg]
+        candidates = [*self.plugins, *self.blobs.values(), self.mean, self.yolo_cfg, self.labels]
         return [Path(candidate) for candidate in candidates if isinstance(candidate, str | os.PathLike)]
 
     def to_json(self) -> str:
         """As a model records them. Files go by their base name, so the model does not depend on where it was made."""
         values = {item.name: getattr(self, item.name) for item in fields(self)}
+        # The names have a key of their own, and do not bear on the result.
+        del values["labels"]
         values["plugins"] = [_recorded(path) for path in self.plugins]
         values["blobs"] = {key: _recorded(value) for key, value in self.blobs.items()}
         values["mean"], values["yolo_cfg"] = _recorded(self.mean), _recorded(self.yolo_cfg)

@@ -23,6 +23,7 @@ def is_deep(picture: ImageFile.ImageFile) -> bool:
 
 def eight_bits(picture: Image.Image) -> tuple[Image.Image, str | None]:
     """Also what the user should know, unless it is a 16-bit picture that uses its range."""
+    doubt: str | None
     if picture.mode == "F":
         pixels, doubt = _from_floats(np.asarray(picture))
     elif picture.mode.startswith("I"):

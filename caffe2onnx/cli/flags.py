@@ -101,6 +101,7 @@ model_flags = together(
     topic("Preprocessing", _switch("--uint8-nhwc", "Take pictures as uint8 [N, H, W, C].")),
     topic(
         "Inputs and outputs",
+        click.option("--labels", type=FILE, help="Store the classes' names: one on each line, or an SSD labelmap."),
         click.option("--dynamic", type=click.Choice(["batch", "spatial", "all"]), help="Leave these sizes open."),
         click.option(
             "--yolo-cfg", type=FILE, help="Append the decoding of this Darknet cfg's [yolo] or [region] sections."

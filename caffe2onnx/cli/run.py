@@ -27,7 +27,7 @@ _INDENT = " " * 8
     "-o", "--output", type=OUTPUT_FILE, help="Draw the boxes, segmentation or classes into this picture file."
 )
 @preprocessing_flags
-@click.option("--labels", type=FILE, help="The classes' names: one on each line, or an SSD labelmap.")
+@click.option("--labels", type=FILE, help="The classes' names, in place of the model's: a list or an SSD labelmap.")
 @click.option("--threshold", default=0.5, show_default=True, help="Show the detections that score more.")
 @click.option("--top", type=click.IntRange(1), help=f"How many to show.  [default: {_TOP_CLASSES} classes, all boxes]")
 @click.option("--provider", type=click.Choice(["auto", "cpu", "cuda"]), default="auto", help="Where to compute.")
@@ -52,7 +52,6 @@ def command(
     from caffe2onnx.pictures import read_picture_with_doubt
     from caffe2onnx.results.drawing import drawn, picture_format, save_picture
     from caffe2onnx.results.inference import infer
-    from caffe2onnx.results.labels import read_labels
 
     if model.suffix.lower() in (".prototxt", ".caffemodel"):
         raise Error(f"{model}: expected an ONNX model", "make one with caffe2onnx convert PROTOTXT CAFFEMODEL.")
@@ -63,11 +62,10 @@ def command(
         given = (model, picture, labels, preprocessing["mean"])
         refuse_to_overwrite(output, [path for path in given if isinstance(path, Path)])
     photo, picture_doubt = read_picture_with_doubt(picture)
-    names = read_labels(labels) if labels else {}
-    result = infer(model, photo, preprocessing, names, threshold=threshold, most_detections=top, provider=provider)
+    result = infer(model, photo, preprocessing, labels, threshold=threshold, most_detections=top, provider=provider)
     top = top or _TOP_CLASSES
     # Saved first, since printing ends the run if the reader has gone, as with `| head -1`.
-    if output and (drawing := drawn(photo, result.findings, names, top)):
+    if output and (drawing := drawn(photo, result.findings, result.labels, top)):
         save_picture(drawing, output)
     doubts = [*filter(None, [picture_doubt]), *result.doubts()]
     for doubt in doubts:

@@ -7,6 +7,7 @@ from pathlib import Path
 import onnx
 
 from caffe2onnx.caffe.net import Note
+from caffe2onnx.conversion.description import metadata_of
 from caffe2onnx.conversion.lowering import lower
 from caffe2onnx.conversion.plan import Plan, notes_of
 from caffe2onnx.errors import Error
@@ -16,7 +17,6 @@ from caffe2onnx.graph.export import skeleton
 from caffe2onnx.graph.model import Graph
 from caffe2onnx.graph.older_opsets import in_opset
 from caffe2onnx.graph.writer import Progress, data_file, model_in_memory, write_model
-from caffe2onnx.metadata import CHECKSUM_KEY, OPTIONS_KEY, VERSION_KEY, checksum_of
 from caffe2onnx.passes.order import rewritten_graph, rewritten_net
 
 
@@ -53,7 +53,7 @@ def build_model(plan: Plan) -> Model:
     graph = in_opset(rewritten_graph(g, graph, net, options), options.opset)
     folded = sum(len(layer.folded) for layer in net.layers)
     release = version("caffe2onnx")
-    metadata = {VERSION_KEY: release, OPTIONS_KEY: options.to_json(), CHECKSUM_KEY: checksum_of(plan.prototxt)}
+    metadata = metadata_of(plan, release)
     return Model(
         plan, graph, skeleton(graph, g.functions, options.opset, release, metadata), notes_of(plan.net, net), folded
     )

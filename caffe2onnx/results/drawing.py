@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from caffe2onnx.caffe.labels import Labels
 from caffe2onnx.errors import Error, printable
 from caffe2onnx.files import atomic_write
 from caffe2onnx.results.detections import Detection
 from caffe2onnx.results.findings import Findings, Segmentation
-from caffe2onnx.results.labels import Labels
 
 _SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp")
 _GOLDEN_TURN = 0.381966

@@ -9,12 +9,13 @@ import numpy as np
 import onnxruntime
 from PIL import Image
 
+from caffe2onnx.caffe.labels import Labels
 from caffe2onnx.errors import Error, located, quoted
 from caffe2onnx.metadata import recorded_options
 from caffe2onnx.results.detections import read_detections
 from caffe2onnx.results.feed import Feed, feed_for
 from caffe2onnx.results.findings import Findings, read_findings
-from caffe2onnx.results.labels import Labels, doubt_about
+from caffe2onnx.results.labels import doubt_about, labels_for
 from caffe2onnx.runtime import quiet_options, runtime_errors, session, silence_providers
 from caffe2onnx.tensor import Array
 
@@ -71,7 +72,7 @@ def infer(
     model: Path,
     picture: Image.Image,
     preprocessing: Mapping[str, Any],
-    labels: Labels,
+    labels_file: Path | None,
     *,
     threshold: float,
     most_detections: int | None,
@@ -79,8 +80,10 @@ def infer(
 ) -> Inference:
     silence_providers()
     loaded = session(model, quiet_options(), provider=provider)
+    metadata = loaded.get_modelmeta().custom_metadata_map
+    labels = labels_for(model, metadata, labels_file)
     with located(model):
-        recorded = recorded_options(loaded.get_modelmeta().custom_metadata_map)
+        recorded = recorded_options(metadata)
         feed = feed_for(loaded, picture, preprocessing, recorded)
         outputs = _outputs(loaded, feed)
     yolo_format = recorded.get("yolo_format", "rows") if "yolo_cfg" in recorded else None

@@ -207,6 +207,7 @@ _OPTIONS: dict[str, Callable[[Field], Any]] = {
     "random_weights": Field.flag,
     "yolo_cfg": _file_name,
     "yolo_format": Field.text,
+    "labels": _file_name,
     "portable": Field.flag,
     "target": Field.text,
     "dynamic": Field.text,

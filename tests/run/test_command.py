@@ -168,6 +168,25 @@ def test_heat_maps_are_no_segmentation(model, picture, scale, is_segmentation):
     assert bool(report(model(coarse + six_maps), picture, "--scale", scale)["segments"]) == is_segmentation
 
 
+def test_a_model_carries_its_labels(tmp_path, picture):
+    names = tmp_path / "labels.txt"
+    names.write_text("cat\n\n狗\nbird\n", encoding="utf-8")
+    path = vector_model(tmp_path, 4, "--labels", names)
+    names.write_text("a\nb\nc\nd\n")
+    found = report(path, picture)
+    assert ([item["name"] for item in found["classes"]], found["warnings"]) == (["bird", "狗", None, "cat"], [])
+    assert [item["name"] for item in report(path, picture, "--labels", names)["classes"]] == ["d", "c", "b", "a"]
+    assert cli("validate", tmp_path / "deploy.prototxt", tmp_path / "weights.caffemodel", "--onnx", path).exit_code == 0
+
+
+@pytest.mark.parametrize("stored", ["[1]", '{"cat": "dog"}', '{"0": 1}', "{"])
+def test_damaged_labels_are_named(model, picture, stored):
+    edited = onnx.load(path := model(AVERAGE))
+    onnx.helper.set_model_props(edited, {"caffe2onnx.labels": stored})
+    onnx.save(edited, path)
+    assert "model.onnx: its metadata caffe2onnx.labels is damaged" in cli("run", path, picture).stderr
+
+
 def test_fills_im_info(model, picture):
     Image.open(picture).resize((48, 32)).save(picture)
     result = cli("run", model(inputs(im_info=(1, 3)) + COPY + layer("info", "AbsVal", "im_info")), picture)

@@ -1,0 +1,38 @@
+"""What a model says of itself, in its metadata."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from caffe2onnx.caffe.labels import Labels, read_labels
+from caffe2onnx.conversion.plan import Plan
+from caffe2onnx.errors import Error, file_errors
+from caffe2onnx.files import PathLike
+from caffe2onnx.metadata import CHECKSUM_KEY, LABELS_KEY, OPTIONS_KEY, VERSION_KEY, WEIGHTS_CHECKSUM_KEY, checksum_of
+
+# Hashing takes about as long as converting, so it is done only where both are short beside the start-up.
+_LARGEST_HASHED = 128 * 2**20
+
+
+def metadata_of(plan: Plan, release: str) -> dict[str, str]:
+    metadata = {VERSION_KEY: release, OPTIONS_KEY: plan.options.to_json(), CHECKSUM_KEY: checksum_of(plan.prototxt)}
+    if plan.caffemodel and _size(plan.caffemodel) <= _LARGEST_HASHED:
+        metadata[WEIGHTS_CHECKSUM_KEY] = checksum_of(plan.caffemodel)
+    if plan.options.labels is not None:
+        metadata[LABELS_KEY] = json.dumps(_labels(plan.options.labels))
+    return metadata
+
+
+def _size(path: Path) -> int:
+    with file_errors(path):
+        return path.stat().st_size
+
+
+def _labels(given: PathLike | Sequence[str] | Mapping[int, str]) -> Labels:
+    if isinstance(given, str | os.PathLike):
+        return read_labels(Path(given))
+    labels = dict(given if isinstance(given, Mapping) else enumerate(given))
+    if not all(type(label) is int and label >= 0 and isinstance(name, str) for label, name in labels.items()):
+        raise Error("labels: expected a file, a list of names, or a dictionary from numbers to names")
+    return labels
