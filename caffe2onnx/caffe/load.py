@@ -8,6 +8,7 @@ from caffe2onnx import limits
 from caffe2onnx.caffe import text_format
 from caffe2onnx.caffe.file_kinds import is_caffemodel, swapped_arguments
 from caffe2onnx.caffe.inputs import Input, split_inputs
+from caffe2onnx.caffe.layer_names import first_tops, with_layer_names
 from caffe2onnx.caffe.message import Message
 from caffe2onnx.caffe.message_views import lenient
 from caffe2onnx.caffe.net import Net
@@ -45,11 +46,15 @@ def read_draft(definition: Path, caffemodel: Path | None, options: Options, trai
     net, last_states = wire(empty, deployed, traits_of)
     if is_for_training(layers, inputs, traits_of):
         net = without_scoring(net, inputs)
+    if options.target == "opencv":
+        last_states = {**last_states, **first_tops(net)}
     with located(definition):
         if options.outputs:
             net = replace(net, inputs=empty.inputs, outputs=_chosen_outputs(net, options.outputs, last_states))
         if not net.outputs:
             raise Error("nothing is left to output", "name a blob with --outputs, or check --stage and --level.")
+    if options.target == "opencv":
+        net = with_layer_names(net, options.outputs)
     return Draft(net, inputs, definition if is_stored else caffemodel, is_v1=bool(message.layers))
 
 

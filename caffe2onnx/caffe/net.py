@@ -124,9 +124,11 @@ class Net:
     """For inputs that are not float32: "uint8" for pictures with their channels last, or "int32"."""
     shapes: Mapping[str, tuple[int | str, ...]] = field(default_factory=dict)
     """In a traced net. A size that depends on the data is a name."""
+    output_names: Mapping[str, str] = field(default_factory=dict)
+    """For the outputs that the model is to call something else."""
 
     def __post_init__(self) -> None:
-        _freeze(self, ("layers", "outputs", "notes"), ("inputs", "input_types", "shapes"))
+        _freeze(self, ("layers", "outputs", "notes"), ("inputs", "input_types", "shapes", "output_names"))
 
     def noting(self, *notes: Note) -> "Net":
         return replace(self, notes=[*self.notes, *notes])

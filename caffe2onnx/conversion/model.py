@@ -8,13 +8,12 @@ import onnx
 
 from caffe2onnx.caffe.net import Note
 from caffe2onnx.conversion.description import metadata_of
-from caffe2onnx.conversion.lowering import lower
+from caffe2onnx.conversion.destinations import built_for_destination
 from caffe2onnx.conversion.plan import Plan, notes_of
 from caffe2onnx.errors import Error
 from caffe2onnx.files import refuse_to_overwrite
-from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.export import skeleton
-from caffe2onnx.graph.model import Graph
+from caffe2onnx.graph.model import DOMAIN, Graph
 from caffe2onnx.graph.older_opsets import in_opset
 from caffe2onnx.graph.writer import Progress, data_file, model_in_memory, write_model
 from caffe2onnx.passes.order import rewritten_graph, rewritten_net
@@ -30,7 +29,7 @@ class Model:
 
     @property
     def custom_operators(self) -> list[str]:
-        return [function.name for function in self.skeleton.functions]
+        return [function.name for function in self.skeleton.functions if function.domain == DOMAIN]
 
     def to_proto(self) -> onnx.ModelProto:
         return model_in_memory(self.skeleton, self.graph.constants)
@@ -48,12 +47,14 @@ def build_model(plan: Plan) -> Model:
         raise Error(
             f"the installed onnx does not know opset {options.opset}", "upgrade onnx, or choose a lower --opset."
         )
-    g = Builder.for_options(options)
-    graph, net = lower(g, rewritten_net(plan.net, options), plan.registry, options)
+    g, graph, net = built_for_destination(plan, rewritten_net(plan.net, options))
     graph = in_opset(rewritten_graph(g, graph, net, options), options.opset)
     folded = sum(len(layer.folded) for layer in net.layers)
     release = version("caffe2onnx")
     metadata = metadata_of(plan, release)
-    return Model(
-        plan, graph, skeleton(graph, g.functions, options.opset, release, metadata), notes_of(plan.net, net), folded
-    )
+    notes = [
+        *notes_of(plan.net, net),
+        *map(Note, graph.notes),
+        *(Note(text, is_warning=True) for text in graph.warnings),
+    ]
+    return Model(plan, graph, skeleton(graph, g.functions, options.opset, release, metadata), notes, folded)

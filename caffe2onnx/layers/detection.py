@@ -17,6 +17,7 @@ from caffe2onnx.graph.operators.detection_output import (
     decode_boxes,
     detection_output,
     detection_output_with_columns,
+    with_one_blank_row,
 )
 from caffe2onnx.layers.checks import can_match, fixed, require_axes, require_positive, shown
 from caffe2onnx.layers.registry import INTERNAL, LITERAL, RECORDED, converts
@@ -51,7 +52,7 @@ def detections(g: Builder, layer: Layer, locations: Value, *more: Value) -> Valu
     if refinements[1:]:
         priors = _refined(g, param, priors, refinements[1])
     rows = detection_output(g, locations, scores, priors, **attributes)
-    return _with_one_blank_row(g, rows) if "textboxes" in layer.dialects else rows
+    return with_one_blank_row(g, rows) if "textboxes" in layer.dialects else rows
 
 
 @converts("DetectionOutputExtended", origin="OpenVINO toolbox", limits="two classes", checked_against=LITERAL)
@@ -128,13 +129,6 @@ def _require_per_prior(g: Builder, name: str, blob: Value, each: int, locations:
             f"{corners // 4} priors need {corners // 4 * each} {name} for each image, but there are {found}",
             "check num_classes, and that each PriorBox describes as many boxes as its convolutions predict.",
         )
-
-
-def _with_one_blank_row(g: Builder, rows: Value) -> Value:
-    """Where SSD writes a numbered row of -1 for each image, TextBoxes writes one row that is all -1."""
-    is_found = g.GreaterOrEqual(g.slice(rows, 3, 1, 2), 0.0)
-    chosen = g.indices_where(g.cast(is_found | g.Equal(g.slice(rows, 3, 0, 1), 0.0)))
-    return g.Gather(g.Where(is_found, rows, -1.0), chosen, axis=2)
 
 
 def _with_polygons(g: Builder, layer: Layer, locations: Value, scores: Value, priors: Value) -> Value:

@@ -8,6 +8,9 @@ from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Graph
 from caffe2onnx.options import Options
 from caffe2onnx.passes.folding import fold_affine_layers
+from caffe2onnx.passes.opencv import for_opencv
+from caffe2onnx.passes.tensorrt import for_tensorrt
+from caffe2onnx.passes.tensorrt_limits import with_limits_checked
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,10 @@ class GraphPass:
 PASSES: list[NetPass | GraphPass] = [
     # First, while the pattern is two layers and not a variable run of ONNX nodes.
     NetPass(fold_affine_layers, lambda options: options.optimize),
+    # Before any pass that copies the graph, since these build on what the builder has recorded of its values.
+    GraphPass(for_opencv, lambda options: options.target == "opencv"),
+    GraphPass(for_tensorrt, lambda options: options.target == "tensorrt"),
+    GraphPass(with_limits_checked, lambda options: options.target == "tensorrt"),
 ]
 
 

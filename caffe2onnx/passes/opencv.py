@@ -1,0 +1,71 @@
+"""--target opencv: the outputs that code written for OpenCV 4's readNetFromCaffe expects of OpenCV 5."""
+
+from dataclasses import replace
+
+from caffe2onnx.caffe.net import Net
+from caffe2onnx.errors import quoted
+from caffe2onnx.graph.builder import Builder
+from caffe2onnx.graph.detections import Rows
+from caffe2onnx.graph.finish import with_outputs
+from caffe2onnx.graph.model import Graph, Value
+from caffe2onnx.graph.operators.opencv_layers import detection_layer, region_layer, zero_padded
+from caffe2onnx.output_forms import ROWS, YOLO_ROWS, Output, OutputForms
+
+# OpenCV's DetectionOutput needs a keep_top_k. This stands in where the layer has none.
+_MOST_ROWS = 1000
+
+
+def for_opencv(g: Builder, graph: Graph, net: Net) -> Graph:
+    """Outputs take their layers' names, the last layer's comes first, and detections take the form of OpenCV's layers.
+
+    OpenCV 4's `forward()` gave the last layer's first top, and OpenCV 5's gives the graph's first output.
+    """
+    values, last = dict(zip(net.outputs, graph.outputs, strict=True)), _last_output(net)
+    names = {blob: net.output_names.get(blob, blob) for blob in net.outputs}
+    others = [blob for blob in net.outputs if blob != last]
+    forms, notes, warnings = {}, list(graph.notes), list(graph.warnings)
+    # DetectionModel looks at the last node.
+    for blob in (*others, last):
+        g.scope, forms[blob] = names[blob], Output(blob, names[blob])
+        if (rows := g.detections.rows.get(values[blob])) and rows.classes:
+            values[blob] = _detections(g, values[blob], rows, is_last=blob == last)
+            forms[blob] = Output(blob, names[blob], ROWS, rows.order, rows.has_one_blank_row)
+            if _keep_top_k(rows) < 0:
+                (warnings if rows.decoded else notes).append(_about_most_rows(names[blob], rows))
+        elif blob == last and _is_yolo_rows(g, values[blob]):
+            values[blob], forms[blob] = region_layer(g, values[blob]), Output(blob, names[blob], YOLO_ROWS)
+    if others and net.outputs[0] != last:
+        notes.append(
+            f"forward() gives {quoted(names[last])}, so getUnconnectedOutLayersNames() lists it first, where OpenCV 4 "
+            f"began with {quoted(names[others[0]])}; ask for several outputs by their names"
+        )
+    graph = with_outputs(g, graph, {names[blob]: values[blob] for blob in (last, *others)})
+    recorded = OutputForms([forms[blob] for blob in net.outputs]).to_metadata()
+    return replace(graph, metadata=graph.metadata | recorded, notes=notes, warnings=warnings)
+
+
+def _last_output(net: Net) -> str:
+    tops = (top for layer in reversed(net.layers) if not layer.is_alias for top in layer.tops)
+    return next((top for top in tops if top in net.outputs), net.outputs[-1])
+
+
+def _keep_top_k(rows: Rows) -> int:
+    return int(rows.decoded.attributes["keep_top_k"]) if rows.decoded else -1
+
+
+def _detections(g: Builder, found: Value, rows: Rows, is_last: bool) -> Value:
+    most = _MOST_ROWS if _keep_top_k(rows) < 0 else max(_keep_top_k(rows), 1)
+    return detection_layer(g, found, rows, most) if is_last else zero_padded(g, found, rows.images, most)
+
+
+def _about_most_rows(name: str, rows: Rows) -> str:
+    text = f"{quoted(name)} holds at most {_MOST_ROWS:,} boxes for each image, since OpenCV needs a limit"
+    return f"{text}; --set DetectionOutput.keep_top_k=N gives another" if rows.decoded else text
+
+
+def _is_yolo_rows(g: Builder, value: Value) -> bool:
+    """Of one head, or of several that are joined."""
+    node = value.producer
+    if node and node.op == "Concat" and node.attributes["axis"] == 1:
+        return all(part in g.detections.yolo_rows for part in node.inputs)
+    return value in g.detections.yolo_rows

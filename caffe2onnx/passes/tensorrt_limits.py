@@ -1,0 +1,83 @@
+"""Warns of what TensorRT 10 refuses in an ONNX model, or silently cuts short."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+from caffe2onnx.caffe.net import Net
+from caffe2onnx.errors import quoted
+from caffe2onnx.graph.builder import Builder
+from caffe2onnx.graph.model import Dim, Graph, Node, all_nodes
+
+_NEWEST_OPSET = 20
+_TOP_K = 3840
+"""K must be below this."""
+_NMS_CANDIDATES = 5000
+_MISSING_OPERATORS = ("MaxRoiPool", "MaxUnpool")
+_CUT = "cut the net before it with --outputs"
+
+
+def with_limits_checked(g: Builder, graph: Graph, _: Net) -> Graph:
+    warnings = []
+    if g.opset > _NEWEST_OPSET:
+        warnings.append(f"TensorRT 10.0 reads opsets up to {_NEWEST_OPSET}; leave --opset out")
+    limits: dict[str, str] = {}
+    for node in all_nodes(graph):
+        # Suppression takes what the layer's TopK has chosen.
+        limit = node.limit or (limits.get(node.layer, "") if node.op == "NonMaxSuppression" else "")
+        limits[node.layer] = limit or limits.get(node.layer, "")
+        warnings += [f"layer {quoted(node.layer)}: {text}" for text in _problems(node, limit)]
+    return replace(graph, warnings=[*graph.warnings, *dict.fromkeys(warnings)])
+
+
+def _problems(node: Node, limit: str) -> Iterator[str]:
+    if node.op == "TopK":
+        count = node.outputs[0].shape[node.attributes.get("axis", -1)]
+        if _may_exceed(count, _TOP_K - 1, node):
+            yield f"TensorRT's TopK takes fewer than {_TOP_K:,} values, and {_needs(count)}; {_cure(node, limit)}"
+    elif node.op == "NonMaxSuppression" and (scores := node.inputs[1]):
+        sizes = [size for size in scores.shape[1:] if isinstance(size, int)]
+        count = math.prod(sizes) if len(sizes) == 2 else "open"
+        if _may_exceed(count, _NMS_CANDIDATES, node):
+            yield (
+                f"TensorRT's NMS considers only the best {_NMS_CANDIDATES:,} candidates over all classes, and "
+                f"{_needs(count)}; {_cure(node, limit)}"
+            )
+    elif node.op == "NonZero":
+        yield f"a shape in it depends on the data, for which TensorRT may need an IOutputAllocator; or {_CUT}"
+    elif node.op in _MISSING_OPERATORS:
+        yield f"TensorRT has no {node.op}; {_CUT}"
+    elif node.op == "MaxPool" and len(node.outputs) > 1:
+        yield f"TensorRT's MaxPool gives no indices; {_CUT}"
+    elif node.op == "Loop" and node.inputs[0] and node.inputs[0].constant is None:
+        yield "its Loop's length is open, and TensorRT needs a fixed one; leave --dynamic out"
+
+
+def _may_exceed(count: Dim, most: int, node: Node) -> bool:
+    return count > most if isinstance(count, int) else _bound_of_open_count(node) > most
+
+
+def _bound_of_open_count(node: Node) -> float:
+    """A layer's limit is the constant in Min(size, limit). Suppression after a TopK is bounded by that TopK."""
+    source = node.inputs[1].producer if node.op == "TopK" and node.inputs[1] else None
+    if node.op != "TopK":
+        return math.inf if node.limit else 0
+    constants = [x.array() for x in source.inputs if x] if source and source.op == "Min" else []
+    return min((float(values.min()) for values in constants if values is not None), default=math.inf)
+
+
+def _needs(count: Dim) -> str:
+    return f"this has {count:,}" if isinstance(count, int) else "this may have more"
+
+
+def _cure(node: Node, limit: str) -> str:
+    if limit == "nms_threshold":
+        return f"suppress outside the model, with --set {_set_target(node)}.nms_threshold=0"
+    if limit:
+        return f"lower it with --set {node.layer}.{limit}=3000"
+    return f"give a smaller --input-shape, or {_CUT}"
+
+
+def _set_target(node: Node) -> str:
+    """The heads that --yolo-cfg appends are set together."""
+    return "yolo" if node.layer.endswith("/decode") else node.layer
