@@ -32,10 +32,12 @@ class Measure:
     """Classifications, boxes or pixels. For plain values: the output's norm, and `agreed` is that less the error's."""
     near_ties: float = 0
     """Disagreements over which the reference itself was all but undecided."""
+    error: float = 0
+    """Ranks pictures that agree equally: the error's share of the output's norm, or the most that a score moved."""
 
     def __add__(self, other: "Measure") -> "Measure":
         sums = self.agreed + other.agreed, self.total + other.total, self.near_ties + other.near_ties
-        return Measure(self.kind, self.output, *sums)
+        return Measure(self.kind, self.output, *sums, max(self.error, other.error))
 
     @property
     def share(self) -> float:
@@ -82,9 +84,9 @@ class Agreement:
         return list(totals.values())
 
     def worst_pictures(self, most: int = 3) -> list[tuple[str, Measure]]:
-        """Those that disagree visibly, each with its worst measure."""
+        """Each with its worst measure. Pictures on which the models do not differ at all are left out."""
         worst = [(name, min(measures, key=_badness)) for name, measures in self.by_picture.items() if measures]
-        differing = [(name, measure) for name, measure in worst if round(measure.share, 4) < 1]
+        differing = [(name, measure) for name, measure in worst if measure.share < 1 or measure.error]
         return sorted(differing, key=lambda pair: _badness(pair[1]))[:most]
 
 
@@ -107,8 +109,8 @@ def measure_agreement(
     return measures
 
 
-def _badness(measure: Measure) -> tuple[float, float]:
-    return measure.share_with_ties, measure.share
+def _badness(measure: Measure) -> tuple[float, float, float]:
+    return measure.share_with_ties, measure.share, -measure.error
 
 
 def _measures_of(
@@ -139,7 +141,7 @@ def _is_fine_map(output: Array, size: tuple[int, int] | None) -> bool:
 
 
 def _close_values(name: str, got: Array, want: Array) -> Measure:
-    norm, error = (float(np.linalg.norm(x.astype(np.float64).ravel())) for x in (want, got - want))
+    norm, error = (float(np.sqrt(np.square(x, dtype=np.float64).sum())) for x in (want, got - want))
     return Measure(VALUES, name, max(norm - error, 0), norm or error)
 
 
@@ -148,12 +150,13 @@ def _same_best(kind: str, name: str, got: Array, want: Array, among: int = 1) ->
     chosen = got.argmax(1, keepdims=True) if among == 1 else np.argsort(-got, 1, kind="stable")[:, :among]
     shortfall = want.max(1) - np.take_along_axis(want, chosen, 1).max(1)
     is_near_tie = (shortfall > 0) & (shortfall < _NEAR_TIE * np.abs(want).max())
-    return Measure(kind, name, float((shortfall == 0).sum()), shortfall.size, float(is_near_tie.sum()))
+    error = 1 - _close_values(name, got, want).share
+    return Measure(kind, name, float((shortfall == 0).sum()), shortfall.size, float(is_near_tie.sum()), error)
 
 
 def _matched_boxes(name: str, found: list[Detection], expected: list[Detection]) -> Measure:
     """Both lists have their best boxes first, and no box is matched twice."""
-    free, matched, lone_scores = list(found), 0, []
+    free, matched, lone_scores, error = list(found), 0, [], 0.0
     for box in expected:
         partner = max(
             (other for other in free if other.label == box.label), key=lambda x: _overlap(x, box), default=None
@@ -163,8 +166,10 @@ def _matched_boxes(name: str, found: list[Detection], expected: list[Detection])
             continue
         free.remove(partner)
         matched += max(box.score, partner.score) > _CONFIDENT
+        error = max(error, abs(box.score - partner.score))
     unmatched = [score for score in (*lone_scores, *(box.score for box in free)) if score > _CONFIDENT]
-    return Measure(BOXES, name, matched, matched + len(unmatched), sum(x < _NEARLY_CONFIDENT for x in unmatched))
+    near_ties = sum(score < _NEARLY_CONFIDENT for score in unmatched)
+    return Measure(BOXES, name, matched, matched + len(unmatched), near_ties, error)
 
 
 def _overlap(first: Detection, second: Detection) -> float:

@@ -50,7 +50,7 @@ def _aligned(crop: Layer, source: _Position, target: _Position) -> Layer:
     if offsets is None:
         raise Error("its bottoms cannot be aligned by a whole offset", "state one with --set LAYER.offset=N.")
     note = Note(f"aligning its bottoms gives the offsets {offsets}")
-    return crop.with_fields("crop_param", offset=offsets).noting(note)
+    return replace(crop, has_derived_offsets=True).with_fields("crop_param", offset=offsets).noting(note)
 
 
 def _at_offset_zero(crop: Layer, source: _Position, target: _Position) -> Layer:

@@ -51,6 +51,8 @@ class Layer:
     traits: Traits = field(default_factory=Traits)
     random_weights: bool = False
     notes: Sequence[Note] = ()
+    has_derived_offsets: bool = False
+    """A Crop whose offsets are in no file, but were worked out from the layers before it."""
 
     # In a traced net.
     dialects: frozenset[str] = frozenset()

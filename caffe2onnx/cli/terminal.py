@@ -78,8 +78,8 @@ def size_text(count: int) -> str:
 
 
 @contextmanager
-def progress_bar(description: str) -> Iterator[Callable[[int, int], None]]:
-    """Takes bytes done and their total. The bar appears only on a terminal, and only once the work has proved long."""
+def progress_bar(description: str, in_bytes: bool = True) -> Iterator[Callable[[int, int], None]]:
+    """Takes the amount done and its total. The bar appears only on a terminal, and only once the work is slow."""
     started = time.monotonic()
     with ExitStack() as stack:
         bar = None
@@ -91,7 +91,8 @@ def progress_bar(description: str) -> Iterator[Callable[[int, int], None]]:
                 from rich.console import Console
 
                 label = progress.TextColumn("{task.description}", markup=False)
-                columns = (label, progress.BarColumn(), progress.DownloadColumn(), progress.TimeRemainingColumn())
+                amount = progress.DownloadColumn() if in_bytes else progress.TaskProgressColumn()
+                columns = (label, progress.BarColumn(), amount, progress.TimeRemainingColumn())
                 bar = stack.enter_context(progress.Progress(*columns, console=Console(stderr=True), transient=True))
                 bar.add_task(printable(description))
             if bar is not None:

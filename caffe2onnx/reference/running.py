@@ -1,6 +1,6 @@
 """Runs a traced Net, layer by layer."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,10 +18,40 @@ from caffe2onnx.tensor import FLOAT, Array
 def forward(net: Net, inputs: Mapping[str, ArrayLike], registry: Registry | None = None) -> dict[str, Array]:
     """Every blob, in float32. `net` and `registry` are a Plan's; the registry is needed only for plugins' layers."""
     blobs = {name: np.asarray(inputs[name], FLOAT) for name in net.inputs}
-    for layer in net.layers:
-        with located(net.place(layer)):
-            blobs.update(zip(layer.tops, run_layer(layer, [blobs[b] for b in layer.bottoms], registry), strict=True))
+    for layer, _, tops in forward_steps(net, inputs, registry):
+        blobs.update(zip(layer.tops, tops, strict=True))
     return blobs
+
+
+def forward_steps(
+    net: Net, inputs: Mapping[str, ArrayLike], registry: Registry | None = None
+) -> Iterator[tuple[Layer, list[Array], list[Array]]]:
+    """Each layer with its bottoms and tops. A blob is dropped after its last reader."""
+    blobs = LiveBlobs(net, {name: np.asarray(inputs[name], FLOAT) for name in net.inputs})
+    for layer in net.layers:
+        bottoms = blobs.bottoms_of(layer)
+        with located(net.place(layer)):
+            tops = run_layer(layer, bottoms, registry)
+        blobs.move_past(layer, dict(zip(layer.tops, tops, strict=True)))
+        yield layer, bottoms, tops
+
+
+class LiveBlobs:
+    """The net's outputs, and the blobs that a layer still to come will read."""
+
+    def __init__(self, net: Net, inputs: Mapping[str, Array]) -> None:
+        self.arrays = dict(inputs)
+        self._outputs = set(net.outputs)
+        self._last_use = {blob: layer for layer in net.layers for blob in (*layer.tops, *layer.bottoms)}
+
+    def bottoms_of(self, layer: Layer) -> list[Array]:
+        return [self.arrays[name] for name in layer.bottoms]
+
+    def move_past(self, layer: Layer, tops: Mapping[str, Array]) -> None:
+        self.arrays.update(tops)
+        for blob in {*layer.bottoms, *layer.tops} - self._outputs:
+            if self._last_use[blob] is layer:
+                del self.arrays[blob]
 
 
 def reference_for(layer: Layer, registry: Registry | None) -> Callable[..., Any] | None:

@@ -4,6 +4,7 @@ import zipfile
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +15,16 @@ from caffe2onnx.files import PathLike
 from caffe2onnx.tensor import FLOAT, Array
 
 Arrays = PathLike | Mapping[str, ArrayLike]
+
+
+class NamedArrays(NamedTuple):
+    name: str
+    """Where they are from, for messages."""
+    arrays: Mapping[str, Array]
+
+
+def name_of(source: Arrays) -> str:
+    return "the arrays given" if isinstance(source, Mapping) else str(source)
 
 
 def read_arrays(source: Arrays) -> dict[str, Array]:

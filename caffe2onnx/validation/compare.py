@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from caffe2onnx.tensor import Array
+from caffe2onnx.tensor import CHUNK_ELEMENTS, Array
 
 RTOL = 1e-4
 FP16_RTOL = 1e-2
@@ -13,6 +13,8 @@ FP16_RTOL = 1e-2
 _LARGEST_REAL_VALUE = 1e38
 # A detection is its image, label, score and four corners, after which some forks add columns.
 _DETECTION = 7
+# A region of interest is its image and four corners.
+_REGION = 5
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,11 @@ class Comparison:
     """How many values or rows differ only because rounding decided a tie or a threshold."""
     rows: int | None = None
     """How many detections were expected."""
+
+    @property
+    def is_beyond_tolerances(self) -> bool:
+        """Whether it found NaN, an infinity or another shape, after which later layers cannot be compared."""
+        return self.error is None and self.rows is None
 
 
 @dataclass(frozen=True)
@@ -57,7 +64,7 @@ def compare(
     in_got, in_want = np.count_nonzero(np.isnan(got)), np.count_nonzero(np.isnan(want))
     if in_got or in_want:
         return Comparison(False, f"NaN in {in_got} of the model's values and {in_want} of the expected values")
-    has_rows = detections and got.ndim == want.ndim > 0 and _frame(got) == _frame(want)
+    has_rows = detections and got.ndim == want.ndim > 0 and _shape_but_rows(got) == _shape_but_rows(want)
     if not has_rows and got.shape != want.shape:
         return Comparison(False, f"its shape is {list(got.shape)}; expected {list(want.shape)}")
     with np.errstate(all="ignore"):
@@ -65,20 +72,31 @@ def compare(
 
 
 def _compare_values(got: Array, want: Array, tolerance: _Tolerance, alternatives: Sequence[Array]) -> Comparison:
-    scale = float(_largest(want))
-    error, needed = _errors(got, want, scale)
-    wrong = ties = 0
-    if tolerance.atol is not None or needed is None or needed > tolerance.rtol:
-        differs = ~tolerance.admits(got, want, scale)
-        tied = differs & _is_open(got, want, [x for x in alternatives if x.shape == want.shape], tolerance, scale)
-        wrong, ties = int((differs & ~tied).sum()), int(tied.sum())
-        error, needed = _errors(np.where(tied, want, got), want, scale)
+    """In pieces, since each step makes a copy of what it works on."""
+    arrays = [x.reshape(-1) for x in (got, want, *alternatives) if x.shape == want.shape]
+    pieces = [[x[at : at + CHUNK_ELEMENTS] for x in arrays] for at in range(0, want.size or 1, CHUNK_ELEMENTS)]
+    scale = max(float(_largest(piece[1])) for piece in pieces)
+    results = [_compare_piece(own, expected, others, tolerance, scale) for own, expected, *others in pieces]
+    errors, needs, wrongs, ties = zip(*results, strict=True)
+    error, needed = (None if None in values else max(values) for values in (errors, needs))
     sizes = f"by up to {'infinity' if error is None else f'{error:.2g}'}, where the largest is {scale:.3g}"
-    who = f"{wrong:,} of {want.size:,} values" if wrong else "its values"
-    return Comparison(not wrong, f"{who} differ {sizes}", error, needed, ties)
+    who = f"{sum(wrongs):,} of {want.size:,} values" if any(wrongs) else "its values"
+    return Comparison(not any(wrongs), f"{who} differ {sizes}", error, needed, sum(ties))
 
 
-def _is_open(got: Array, want: Array, alternatives: Sequence[Array], tolerance: _Tolerance, scale: float) -> Array:
+def _compare_piece(
+    got: Array, want: Array, alternatives: Sequence[Array], tolerance: _Tolerance, scale: float
+) -> tuple[float | None, float | None, int, int]:
+    """The largest error, the rtol that it needs, and how many values are wrong and how many tied."""
+    error, needed = _errors(got, want, scale)
+    if tolerance.atol is None and needed is not None and needed <= tolerance.rtol:
+        return error, needed, 0, 0
+    differs = ~tolerance.admits(got, want, scale)
+    tied = differs & _is_tie(got, want, alternatives, tolerance, scale)
+    return *_errors(np.where(tied, want, got), want, scale), int((differs & ~tied).sum()), int(tied.sum())
+
+
+def _is_tie(got: Array, want: Array, alternatives: Sequence[Array], tolerance: _Tolerance, scale: float) -> Array:
     """Where the alternatives disagree, and both sides are among them."""
     disagree = np.any([~tolerance.admits(x, alternatives[0], scale) for x in alternatives], axis=0)
     occurs = [np.any([tolerance.admits(side, x, scale) for x in alternatives], axis=0) for side in (got, want)]
@@ -88,7 +106,8 @@ def _is_open(got: Array, want: Array, alternatives: Sequence[Array], tolerance: 
 def _compare_rows(got: Array, want: Array, tolerance: _Tolerance, alternatives: Sequence[Array]) -> Comparison:
     found, expected, others = _rows(got), _rows(want), [_rows(x) for x in alternatives]
     if not len(found) and not len(expected):
-        return replace(compare(got, want, rtol=0), rows=0)
+        is_padded = not (got.any() and want.any())
+        return Comparison(True, "no rows", 0, 0, rows=0) if is_padded else replace(compare(got, want, rtol=0), rows=0)
     partners = _partners(found, expected, tolerance)
     paired = partners >= 0
     surplus, missing = found[~paired], np.delete(expected, partners[paired], axis=0)
@@ -120,20 +139,21 @@ def _errors(got: Array, want: Array, scale: Array | float) -> tuple[float | None
     return error if np.isfinite(error) else None, needed if np.isfinite(needed) else None
 
 
-def _frame(blob: Array) -> tuple[int, ...]:
-    """The shape but for the number of rows."""
+def _shape_but_rows(blob: Array) -> tuple[int, ...]:
     return blob.shape[:-2] + blob.shape[1:][-1:]
 
 
 def _rows(blob: Array) -> Array:
-    """Without the rows of -1 that stand for no detection."""
+    """Without Caffe's rows of -1 that stand for no detection, or the rows of 0 with which OpenCV fills its blob."""
     rows = blob.reshape(-1, blob.shape[-1] if blob.ndim > 1 else 1)
+    filled = np.flatnonzero(rows.any(axis=1))
+    rows = rows[: filled[-1] + 1] if filled.size else rows[:0]
     return np.asarray(rows[~(rows[:, 1:_DETECTION] == -1).all(axis=1)] if rows.shape[1] >= _DETECTION else rows)
 
 
 def _whole_columns(rows: Array) -> int:
     """A detection starts with its image and label, and a region of interest with its image."""
-    return 2 if rows.shape[1] >= _DETECTION else int(rows.shape[1] == 5)
+    return 2 if rows.shape[1] >= _DETECTION else int(rows.shape[1] == _REGION)
 
 
 def _row_scales(rows: Array) -> Array:

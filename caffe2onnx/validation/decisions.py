@@ -1,6 +1,6 @@
 """The layers whose tops jump when a bottom moves by a rounding error: a tie, a threshold, a suppressed box."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from caffe2onnx.tensor import FLOAT, Array
 _EXACT = ("ArgMax", "BatchReindex", "Embed", "Filter", "PSROIPooling", "ROIPooling", "Threshold")
 _HEADS = ("Region", "YoloBox")
 _NUDGES = 4
+# A few dozen units in float32's last place.
+_ROUNDING = 4e-6
 
 
 def is_proposal(layer: Layer) -> bool:
@@ -45,6 +47,12 @@ def found_boxes(layer: Layer, tops: Sequence[Array]) -> bool | None:
     if layer.type in _HEADS and len(tops) == 2:
         return bool(tops[1].any())
     return bool(tops[0][..., 5:].any()) if layer.type == "Region" and tops[0].ndim == 3 else None
+
+
+def rounding_variants(layer: Layer, bottoms: Sequence[Array]) -> Iterator[list[Array]]:
+    """The bottoms that the layer's own rounding could as well have seen."""
+    if rounds_before_deciding(layer):
+        yield from nudged(bottoms, _ROUNDING)
 
 
 def nudged(bottoms: Sequence[Array], amount: float) -> list[list[Array]]:

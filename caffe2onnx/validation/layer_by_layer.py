@@ -1,37 +1,79 @@
 """Each layer on its own: the reference is given the model's bottoms, so no error is carried on to the next layer."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
 
 from caffe2onnx.caffe.net import Layer
-from caffe2onnx.tensor import Array
-from caffe2onnx.validation.decisions import nudged, rounds_before_deciding
+from caffe2onnx.onnx_parts.parts import PartRunner, Stepper
+from caffe2onnx.reference.running import LiveBlobs
+from caffe2onnx.tensor import FLOAT, Array
+from caffe2onnx.validation.decisions import rounding_variants
 from caffe2onnx.validation.report import Check
 from caffe2onnx.validation.trial import Trial
 
-# A few dozen units in float32's last place.
-_ROUNDING = 4e-6
+# The model runs in parts whose blobs and weights take about this much memory.
+_PART_BYTES = 2**27
 
 
-def check_layers(trial: Trial) -> tuple[list[Check], dict[str, Array]]:
-    """Also returns the blobs: the model's where they survive. It stops at a NaN or a wrong shape."""
-    exposed = trial.exposed(trial.net.producers(), literal=True)
-    blobs, checks = dict(trial.inputs), []
+@dataclass(frozen=True)
+class Step:
+    """Its blobs are the model's where they survive in the graph, and otherwise the reference's."""
+
+    layer: Layer
+    bottoms: Sequence[Array]
+    tops: Mapping[str, Array]
+    checks: Sequence[Check]
+
+
+def check_layers(trial: Trial) -> Iterator[Step]:
+    """It stops after a NaN or a wrong shape."""
+    blobs = LiveBlobs(trial.net, trial.inputs)
+    for layer, exposed in _layers_with_tops(trial):
+        step = _check_layer(trial, layer, blobs.bottoms_of(layer), exposed)
+        blobs.move_past(layer, step.tops)
+        trial.layer_done()
+        yield step
+        if any(check.is_beyond_tolerances for check in step.checks):
+            return
+        # Its bottoms would otherwise stay in memory while the next part runs.
+        del step
+
+
+def _check_layer(trial: Trial, layer: Layer, bottoms: Sequence[Array], exposed: Mapping[str, Array]) -> Step:
+    if not trial.has_reference(layer) and all(top in exposed for top in layer.tops):
+        return Step(layer, bottoms, exposed, [Check(top, layer, None) for top in layer.tops])
+    expected, checks = trial.computed(layer, bottoms), []
+    for top, got in exposed.items():
+        found = trial.compare(top, got, expected[top], rounding_variants(layer, bottoms))
+        checks.append(Check(top, trial.responsible_layer(top), found))
+    return Step(layer, bottoms, {**expected, **exposed}, checks)
+
+
+def _layers_with_tops(trial: Trial) -> Iterator[tuple[Layer, dict[str, Array]]]:
+    """With those of its tops that survive in the model."""
+    stepper = Stepper(PartRunner(trial.model.outline, trial.model.provider), trial.feed)
+    for part in _parts(trial):
+        tensors = {top: trial.tensors[top] for layer in part for top in layer.tops if top in trial.tensors}
+        results = stepper.advance(list(tensors.values()))
+        exposed = {blob: np.asarray(results[tensor], FLOAT) for blob, tensor in tensors.items()}
+        del results
+        for layer in part:
+            yield layer, {top: exposed.pop(top) for top in layer.tops if top in exposed}
+
+
+def _parts(trial: Trial) -> Iterator[list[Layer]]:
+    part: list[Layer] = []
+    values = 0
     for layer in trial.net.layers:
-        if not trial.has_reference(layer) and all(top in exposed for top in layer.tops):
-            blobs.update({top: exposed[top] for top in layer.tops})
-            checks += [Check(top, layer, None) for top in layer.tops]
-            continue
-        bottoms = [blobs[name] for name in layer.bottoms]
-        for top, want in trial.computed(layer, bottoms).items():
-            blobs[top] = exposed.get(top, want)
-            if top in exposed:
-                found = trial.compare(top, exposed[top], want, _variants(layer, bottoms))
-                checks.append(Check(top, trial.answerable(top), found))
-                if found.error is None and found.rows is None:
-                    return checks, blobs
-    return checks, blobs
-
-
-def _variants(layer: Layer, bottoms: Sequence[Array]) -> Iterator[list[Array]]:
-    if rounds_before_deciding(layer):
-        yield from nudged(bottoms, _ROUNDING)
+        shapes = [trial.net.shapes[top] for top in layer.tops if top in trial.tensors]
+        own = sum(math.prod(size for size in shape if isinstance(size, int)) for shape in shapes)
+        own += sum(blob.size for blob in layer.blobs)
+        if part and (values + own) * FLOAT.itemsize > _PART_BYTES:
+            yield part
+            part, values = [], 0
+        part.append(layer)
+        values += own
+    yield part

@@ -14,6 +14,7 @@ from caffe2onnx.caffe.file_kinds import is_caffemodel
 from caffe2onnx.conversion.plan import Plan
 from caffe2onnx.errors import Error, file_errors
 from caffe2onnx.files import PathLike, read_text
+from caffe2onnx.reference.derived.preprocessing import preprocessing_layers, with_own_preprocessing
 from caffe2onnx.reference.running import run_layer
 from caffe2onnx.tensor import FLOAT, Array
 from caffe2onnx.validation.saved_blobs import caffe_names
@@ -65,9 +66,8 @@ def _as_caffe_takes_them(plan: Plan, inputs: Mapping[str, Array]) -> dict[str, A
     """After the preprocessing that the model does for itself, and without the input that --yolo-format adds."""
     fed = {name: np.asarray(inputs[name], FLOAT) for name in inputs if plan.net.input_types.get(name) != "int32"}
     first = next(iter(fed), "")
-    for layer in plan.net.layers:
-        if layer.name.startswith("preprocess/") and not layer.message.line:
-            (fed[first],) = run_layer(layer, [fed[first]])
+    for layer in preprocessing_layers(with_own_preprocessing(plan.net, plan.options)):
+        (fed[first],) = run_layer(layer, [fed[first]])
     return fed
 
 

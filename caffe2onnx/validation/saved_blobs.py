@@ -1,11 +1,12 @@
 """The model's blobs against those that Caffe gave for the same input."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
-from caffe2onnx.caffe.net import Layer, Net, Note
+from caffe2onnx.caffe.net import Net, Note
 from caffe2onnx.errors import Error, listed, quoted
 from caffe2onnx.tensor import Array
 from caffe2onnx.validation.decisions import decides, nudged
+from caffe2onnx.validation.layer_by_layer import Step
 from caffe2onnx.validation.report import Check
 from caffe2onnx.validation.trial import Trial
 
@@ -17,36 +18,68 @@ def caffe_names(net: Net) -> dict[str, str]:
     return {**{name: name for name in net.producers()}, **renamed}
 
 
-def check_saved(
-    trial: Trial, by_caffe_name: Mapping[str, Array], layer_checks: list[Check], blobs: Mapping[str, Array]
-) -> list[Check]:
+class SavedBlobs:
     """After a tie that Caffe decided otherwise the two runs part ways, so there the NumPy reference judges."""
-    saved = {blob: by_caffe_name[name] for blob, name in caffe_names(trial.net).items() if name in by_caffe_name}
-    by_reference, outputs = {check.blob: check for check in layer_checks}, trial.outputs()
-    checks, tied, handed_over = [], set[str](), []
-    for layer in trial.net.layers:
-        is_after_tie = not tied.isdisjoint(layer.bottoms)
-        for top in layer.tops:
-            if top in saved and (top in by_reference or top in outputs):
-                got = outputs[top] if top in outputs else blobs[top]
-                found = trial.compare(top, got, saved[top], _variants(trial, layer, blobs, saved))
-                if is_after_tie and not found.passed and top in by_reference:
-                    found = by_reference[top].comparison or found
-                    handed_over.append(top)
-                checks.append(Check(top, trial.answerable(top, in_place_too=True), found, top in outputs))
-                tied.update([top] * bool(found.ties))
-        tied.update(layer.tops if is_after_tie else ())
-    if not checks:
-        raise Error(
-            f"nothing to compare: the saved blobs are {listed(by_caffe_name) or 'none'}",
-            f"save blobs under their names in Caffe, such as {quoted(trial.net.outputs[0])}.",
-        )
-    if handed_over:
-        text = f"Caffe decided a near tie otherwise, so the NumPy reference judged {listed(handed_over, 3)}"
-        trial.notes.append(Note(text, is_warning=True))
-    unsaved = [check for check in layer_checks if check.blob not in saved]
-    unchecked = [Check(name, trial.producer(name), None, True) for name in outputs if name not in saved]
-    return _with_cause(trial.net, checks, unsaved) + unchecked
+
+    def __init__(self, trial: Trial, by_caffe_name: Mapping[str, Array]) -> None:
+        names = caffe_names(trial.net)
+        self.arrays = {blob: by_caffe_name[name] for blob, name in names.items() if name in by_caffe_name}
+        if self.arrays.keys().isdisjoint(trial.tensors):
+            raise Error(
+                f"nothing to compare: the saved blobs are {listed(by_caffe_name) or 'none'}",
+                f"save blobs under their names in Caffe, such as {quoted(trial.net.outputs[0])}.",
+            )
+        self._trial = trial
+        self._checks: dict[str, Check] = {}
+        self._after_tie: set[str] = set()
+        self._judged_by_numpy: list[str] = []
+
+    def compare(self, step: Step) -> None:
+        is_after_tie = not self._after_tie.isdisjoint(step.layer.bottoms)
+        if is_after_tie:
+            self._after_tie.update(step.layer.tops)
+        for by_numpy in step.checks:
+            if by_numpy.blob in self.arrays:
+                self._compare_top(step, by_numpy, is_after_tie)
+
+    def checks(self, by_numpy: Sequence[Check]) -> list[Check]:
+        """Once the steps have ended, which they may have before they reached the outputs."""
+        trial, checks, unchecked = self._trial, dict(self._checks), []
+        for name, got in trial.outputs.items():
+            if name not in self.arrays:
+                unchecked.append(Check(name, trial.producer(name), None, is_output=True))
+            elif name not in checks:
+                layer = trial.responsible_layer(name, in_place_too=True)
+                checks[name] = Check(name, layer, trial.compare(name, got, self.arrays[name]), is_output=True)
+        if self._judged_by_numpy:
+            judged = listed(self._judged_by_numpy, 3)
+            text = f"Caffe decided a near tie otherwise, so the NumPy reference judged {judged}"
+            trial.notes.append(Note(text, is_warning=True))
+        unsaved = [check for check in by_numpy if check.blob not in self.arrays]
+        return _with_cause(trial.net, list(checks.values()), unsaved) + unchecked
+
+    def _compare_top(self, step: Step, by_numpy: Check, is_after_tie: bool) -> None:
+        trial, top = self._trial, by_numpy.blob
+        is_output = top in trial.net.outputs
+        got = trial.outputs[top] if is_output else step.tops[top]
+        found = trial.compare(top, got, self.arrays[top], self._variants(step))
+        if is_after_tie and not found.passed:
+            found = by_numpy.comparison or found
+            self._judged_by_numpy.append(top)
+        if found.ties:
+            self._after_tie.add(top)
+        self._checks[top] = Check(top, trial.responsible_layer(top, in_place_too=True), found, is_output)
+
+    def _variants(self, step: Step) -> Iterator[list[Array]]:
+        trial, layer = self._trial, step.layer
+        if not (decides(layer) and trial.has_reference(layer)):
+            return
+        yield from nudged(step.bottoms, trial.rtol / 10)
+        own = dict(zip(layer.bottoms, step.bottoms, strict=True))
+        saved = {name: self.arrays[name] for name in own if name in self.arrays}
+        saved = {name: values for name, values in saved.items() if values.shape == own[name].shape}
+        if saved and all(trial.compare(name, own[name], values).passed for name, values in saved.items()):
+            yield [saved.get(name, own[name]) for name in layer.bottoms]
 
 
 def _with_cause(net: Net, checks: list[Check], unsaved: list[Check]) -> list[Check]:
@@ -57,13 +90,3 @@ def _with_cause(net: Net, checks: list[Check], unsaved: list[Check]) -> list[Che
     upstream = {top for layer in net.needed_for([checks[first].blob]) for top in layer.tops}
     causes = [check for check in unsaved if check.status == "failed" and check.blob in upstream]
     return [*checks[:first], *causes[:1], *checks[first:]]
-
-
-def _variants(
-    trial: Trial, layer: Layer, blobs: Mapping[str, Array], saved: Mapping[str, Array]
-) -> Iterator[list[Array]]:
-    if decides(layer) and trial.has_reference(layer) and all(name in blobs for name in layer.bottoms):
-        yield from nudged([blobs[name] for name in layer.bottoms], trial.rtol / 10)
-        known = [name for name in layer.bottoms if name in saved and saved[name].shape == blobs[name].shape]
-        if known and all(trial.compare(name, blobs[name], saved[name]).passed for name in known):
-            yield [saved[name] if name in known else blobs[name] for name in layer.bottoms]

@@ -24,7 +24,7 @@ def seeded_inputs(plan: Plan) -> dict[str, Array]:
     needs_positive = any(x.type == "Log" or (x.type == "Power" and x.power_param.power % 1) for x in net.layers)
     inputs, readers = {}, net.readers()
     for name, shape in net.inputs.items():
-        special = (_special(net, layer, at, shape, random) for layer, at in _uses(readers, name))
+        special = (made_up_bottom(net, layer, at, shape, random) for layer, at in _uses(readers, name))
         values = next((values for values in special if values is not None), None)
         if values is not None:
             inputs[name] = values
@@ -35,7 +35,7 @@ def seeded_inputs(plan: Plan) -> dict[str, Array]:
         elif _is_picture(net, readers, name):
             # These values lie within the range of every usual preprocessing.
             faint = np.asarray(_pixels(shape, random) / 255, FLOAT)
-            inputs[name] = 255 * faint - 128 if _is_drowned(plan, name, faint) else faint
+            inputs[name] = 255 * faint - 128 if _needs_larger_pixels(plan, name, faint) else faint
         else:
             inputs[name] = 1 + _texture(shape, random) / 2 if needs_positive else _texture(shape, random)
     return {name: np.asarray(values, FLOAT) for name, values in inputs.items()}
@@ -63,7 +63,7 @@ def _is_picture(net: Net, readers: dict[str, list[Layer]], name: str) -> bool:
     return len(shape) == 4 and shape[1] in (1, 3) and any(layer.blobs for layer, _ in _uses(readers, name))
 
 
-def _is_drowned(plan: Plan, name: str, picture: Array) -> bool:
+def _needs_larger_pixels(plan: Plan, name: str, picture: Array) -> bool:
     """Whether the first linear layers give little but their biases, as when they were trained on pixels up to 255."""
     lit, dark = picture, np.zeros_like(picture)
     for layer in plan.net.layers:
@@ -86,7 +86,7 @@ def _pixels(shape: Shape, random: Generator) -> Array:
     return np.round(127.5 + 127.5 * _texture(shape, random))
 
 
-def _special(net: Net, layer: Layer, at: int, shape: Shape, random: Generator) -> Array | None:
+def made_up_bottom(net: Net, layer: Layer, at: int, shape: Shape, random: Generator) -> Array | None:
     """The values for a bottom that holds indices, flags, sizes or boxes."""
     first = [size if isinstance(size, int) else 1 for size in net.shapes[layer.bottoms[0]]]
     match layer.type, at:

@@ -1,51 +1,54 @@
 """One model on one input, with the model's tensors under the names of the net's blobs."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 from caffe2onnx.caffe.net import Layer, Note
-from caffe2onnx.conversion.plan import Plan
 from caffe2onnx.errors import Error, listed, located, quoted
-from caffe2onnx.metadata import OPTIONS_KEY
 from caffe2onnx.reference.running import reference_for, run_layer
 from caffe2onnx.tensor import Array
 from caffe2onnx.validation.compare import Comparison, compare
 from caffe2onnx.validation.decisions import holds_indices, writes_rows
 from caffe2onnx.validation.onnx_file import OnnxFile
+from caffe2onnx.validation.samples import Sample
 
 
 class Trial:
-    def __init__(self, plan: Plan, model: OnnxFile, inputs: Mapping[str, Array], rtol: float, atol: float | None):
-        self.net, self.inputs, self.rtol, self.atol = plan.net, inputs, rtol, atol
+    def __init__(
+        self, sample: Sample, model: OnnxFile, rtol: float, atol: float | None, layer_done: Callable[[], None]
+    ) -> None:
+        self.plan, self.net, self.inputs = sample.plan, sample.net, sample.inputs
+        self.model, self.rtol, self.atol, self.layer_done = model, rtol, atol, layer_done
         self.notes: list[Note] = []
-        self._registry, self._model = plan.registry, model
-        self._producers = plan.net.producers()
+        self._producers = self.net.producers()
         with located(model.path):
-            self._feed = self._checked_feed()
-            self._tensors = {blob: blob for blob in self._surviving_blobs()}
-            self._tensors.update(self._paired("output", plan.net.outputs, model.outputs))
-        if others := [name for name in model.outputs if name not in self._tensors.values()]:
+            self.feed = model.typed(self._checked_feed())
+            outputs = self._paired("output", self.net.outputs, model.outputs)
+        self.tensors = {blob: blob for blob in self._surviving_blobs()} | outputs
+        """The model's name for each blob that survives in it."""
+        if others := [name for name in model.outputs if name not in self.tensors.values()]:
             self.notes.append(Note(f"the net has no blob for the model's output {listed(others)}", is_warning=True))
 
+    @cached_property
     def outputs(self) -> dict[str, Array]:
         """Of the model as its users run it."""
-        results = self._model.run(self._feed)
-        return {blob: results[self._tensors[blob]] for blob in self.net.outputs}
+        results = self.model.run(self.feed)
+        return {blob: results[self.tensors[blob]] for blob in self.net.outputs}
 
-    def exposed(self, blobs: Iterable[str], literal: bool = False) -> dict[str, Array]:
-        """Those of the blobs that survive in the graph."""
-        tensors = {blob: self._tensors[blob] for blob in blobs if blob in self._tensors}
-        results = self._model.run(self._feed, list(tensors.values()), literal)
+    def exposed(self, blobs: Iterable[str]) -> dict[str, Array]:
+        """Those of the blobs that survive in the graph, from a run that is otherwise as its users'."""
+        tensors = {blob: self.tensors[blob] for blob in blobs if blob in self.tensors}
+        results = self.model.run(self.feed, list(tensors.values())) if tensors else {}
         return {blob: results[tensor] for blob, tensor in tensors.items()}
 
     def has_reference(self, layer: Layer) -> bool:
-        return reference_for(layer, self._registry) is not None
+        return reference_for(layer, self.plan.registry) is not None
 
     def computed(self, layer: Layer, bottoms: Sequence[Array]) -> dict[str, Array]:
         """By the NumPy reference."""
         with located(self.net.place(layer)):
-            return dict(zip(layer.tops, run_layer(layer, bottoms, self._registry), strict=True))
+            return dict(zip(layer.tops, run_layer(layer, bottoms, self.plan.registry), strict=True))
 
     def compare(self, blob: str, got: Array, want: Array, variants: Iterable[Sequence[Array]] = ()) -> Comparison:
         """`variants` are bottoms that the blob's layer could as well have had. They are tried only on a failure."""
@@ -60,33 +63,33 @@ class Trial:
     def producer(self, blob: str) -> Layer:
         return self._producers.get(blob) or Layer(blob, "Input", [], [blob])
 
-    def answerable(self, blob: str, in_place_too: bool = False) -> Layer:
+    def responsible_layer(self, blob: str, in_place_too: bool = False) -> Layer:
         """The layer to name if the blob is wrong, among those since the last blob that could be seen.
 
         Caffe keeps only the last state of a blob, so against it the layers that worked in place count too.
         """
         chain = [self.producer(blob)]
         while (before := next(iter(chain[0].bottoms), "")) in self._producers:
-            if before in self._tensors and not (in_place_too and before.startswith(f"{blob}@")):
+            if before in self.tensors and not (in_place_too and before.startswith(f"{blob}@")):
                 break
             chain.insert(0, self._producers[before])
-        node = self._model.node_names.get(self._tensors[blob])
+        node = self.model.node_names.get(self.tensors[blob])
         weighted, named = (x for x in chain if x.blobs), (x for x in chain if x.name == node)
         return next(weighted, None) or next(named, chain[-1])
 
     def _surviving_blobs(self) -> set[str]:
-        model = self._model
+        model = self.model
         constants = {blob for blob in self._producers if model.constants.get(blob) == self.net.shapes[blob]}
         blobs = constants | (self._producers.keys() & model.node_names.keys())
-        if OPTIONS_KEY in model.metadata or any("@" in blob for blob in blobs):
+        if model.is_ours or any("@" in blob for blob in blobs):
             return blobs
         # Another converter may give a blob's name to any of its states.
         return blobs - {blob.partition("@")[0] for blob in self._producers if "@" in blob}
 
-    def _checked_feed(self) -> dict[str, Array]:
+    def _checked_feed(self) -> Mapping[str, Array]:
         feed = {}
-        for tensor, blob in self._paired("input", list(self._model.inputs), list(self.net.inputs)).items():
-            declared, shape = self._model.inputs[tensor].shape, self.inputs[blob].shape
+        for tensor, blob in self._paired("input", list(self.model.inputs), list(self.net.inputs)).items():
+            declared, shape = self.model.inputs[tensor].shape, self.inputs[blob].shape
             if len(declared) != len(shape) or any(x not in (None, y) for x, y in zip(declared, shape, strict=True)):
                 raise Error(
                     f"its input {quoted(tensor)} has shape {[size or '?' for size in declared]}, not {list(shape)}",
@@ -99,7 +102,7 @@ class Trial:
         """By name; but other converters rename, so the only one left over on each side are a pair too."""
         pairs = {name: name for name in wanted if name in offered}
         lacking, spare = ([name for name in names if name not in pairs] for names in (wanted, offered))
-        if len(lacking) == len(spare) == 1 and OPTIONS_KEY not in self._model.metadata:
+        if len(lacking) == len(spare) == 1 and not self.model.is_ours:
             self.notes.append(Note(f"took the {kind}s {listed(lacking)} and {listed(spare)} to be the same"))
             return {**pairs, lacking[0]: spare[0]}
         if lacking:

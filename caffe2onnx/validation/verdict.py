@@ -1,21 +1,14 @@
-"""Runs the checks of one model, and says where it starts to diverge."""
+"""From the checks on each input to one verdict, and the layer at which the model starts to diverge."""
 
-import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from caffe2onnx.caffe.net import Note
-from caffe2onnx.conversion.plan import Plan, dialects_in_effect
-from caffe2onnx.errors import Error, listed, quoted
-from caffe2onnx.tensor import Array
-from caffe2onnx.validation.compare import FP16_RTOL, RTOL
-from caffe2onnx.validation.decisions import found_boxes
-from caffe2onnx.validation.end_to_end import check_outputs
-from caffe2onnx.validation.layer_by_layer import check_layers
-from caffe2onnx.validation.onnx_file import OnnxFile
-from caffe2onnx.validation.report import Check, Report
-from caffe2onnx.validation.saved_blobs import check_saved
-from caffe2onnx.validation.trial import Trial
+from caffe2onnx.agreement import Agreement, Measure
+from caffe2onnx.caffe.net import Net, Note
+from caffe2onnx.errors import listed, quoted
+from caffe2onnx.validation.compare import Comparison
+from caffe2onnx.validation.examination import Examination
+from caffe2onnx.validation.report import Check, first_failure
 
 # Rounding in one layer stays well under this share of the tolerance.
 _SUSPICIOUS = 0.03
@@ -24,62 +17,87 @@ _DRIFT = (
     "was trained on (see --mean and --scale), or onnxruntime's optimizations change the result"
 )
 _NO_BOXES = (
-    "nothing was detected, so this run proved little about the boxes; "
-    "for that, give `caffe2onnx validate --input` a picture that has something to find"
+    "nothing was detected, so the boxes were checked on made-up scores alone; "
+    "give `caffe2onnx validate --input` a picture that has something to find"
 )
 
-
-def judge(
-    plan: Plan,
-    model: OnnxFile,
-    inputs: Mapping[str, Array],
-    *,
-    saved: Mapping[str, Array] | None = None,
-    rtol: float | None = None,
-    atol: float | None = None,
-) -> Report:
-    """Against the blobs `saved` from Caffe for these inputs, or else against the NumPy reference."""
-    if not all(0 <= (tolerance or 0) < math.inf for tolerance in (rtol, atol)):
-        raise Error("rtol and atol must be finite, and at least 0")
-    trial = Trial(plan, model, inputs, (FP16_RTOL if model.is_half else RTOL) if rtol is None else rtol, atol)
-    if rtol is None and model.is_half:
-        trial.notes.append(Note(f"the model computes in float16, so rtol is {FP16_RTOL:g} rather than {RTOL:g}"))
-    checks, blobs = check_layers(trial)
-    if saved is not None:
-        checks = check_saved(trial, saved, checks, blobs)
-    elif blobs.keys() >= trial.net.producers().keys():
-        checks += check_outputs(trial, checks, blobs)
-    culprit = next((check for check in checks if check.status == "failed"), None)
-    if culprit and culprit.is_output and saved is None:
-        culprit = _source_of_drift(trial, culprit, checks)
-    reference = "the NumPy reference" if saved is None else "Caffe's blobs"
-    notes = trial.notes + _caveats(trial, checks, blobs)
-    return Report(checks, culprit, reference, trial.rtol, atol, dialects_in_effect(plan.net), notes)
+Verdict = tuple[Check | None, list[Note]]
+"""The check at which the model starts to diverge, if it does, and what to say about that."""
 
 
-def _source_of_drift(trial: Trial, output: Check, checks: list[Check]) -> Check:
-    """An output is wrong although each layer is within the tolerance: one may still be far beyond rounding."""
-    upstream = {top for layer in trial.net.needed_for([output.blob]) for top in layer.tops}
-    needs = [
-        (check.comparison.rtol_needed or 0, check)
+def worst_checks(examinations: Iterable[Examination]) -> list[Check]:
+    """One for each blob and aspect."""
+    worst: dict[tuple[str, bool, str], Check] = {}
+    for examination in examinations:
+        for check in examination.checks:
+            key = check.blob, check.is_output, check.aspect
+            worst[key] = max(worst.get(key, check), check, key=_severity)
+    return list(worst.values())
+
+
+def by_tolerances(net: Net, checks: Sequence[Check], rtol: float) -> Verdict:
+    """If an output is wrong although each layer is within the tolerance, one may still be far beyond rounding."""
+    failure = first_failure(checks)
+    if failure is None or not failure.is_output:
+        return failure, []
+    upstream = {top for layer in net.needed_for([failure.blob]) for top in layer.tops}
+    inner = [check for check in checks if check.blob in upstream and not (check.is_output or check.aspect)]
+    worst = max(inner, key=_rtol_needed, default=None)
+    if not (worst and worst.comparison and failure.comparison) or _rtol_needed(worst) <= rtol * _SUSPICIOUS:
+        return failure, [Note(_DRIFT)]
+    summary = f"{worst.comparison.summary}; in the output {quoted(failure.blob)}, {failure.comparison.summary}"
+    return replace(worst, comparison=replace(failure.comparison, summary=summary)), []
+
+
+def judged_by_agreement(checks: Sequence[Check], agreement: Agreement, minimum: float) -> list[Check]:
+    """The checks, with each output's result set by its measures."""
+    totals = agreement.totals()
+    return [
+        _measured(check, [x for x in totals if x.output == check.blob], minimum) if check.is_output else check
         for check in checks
-        if check.comparison and check.blob in upstream and not check.is_output
     ]
-    needed, worst = max(needs, key=lambda pair: pair[0], default=(0, output))
-    if needed <= trial.rtol * _SUSPICIOUS or not (worst.comparison and output.comparison):
-        trial.notes.append(Note(_DRIFT))
-        return output
-    summary = f"{worst.comparison.summary}; in the output {quoted(output.blob)}, {output.comparison.summary}"
-    return replace(worst, comparison=replace(output.comparison, summary=summary))
 
 
-def _caveats(trial: Trial, checks: list[Check], blobs: Mapping[str, Array]) -> list[Note]:
+def by_agreement(checks: Sequence[Check], agreement: Agreement) -> Verdict:
+    """A layer past the tolerance is then only a warning, unless the outputs held nothing to measure."""
+    inner = first_failure(check for check in checks if not check.is_output)
+    decisive = first_failure(x for x in checks if x.is_output or x.aspect or x.is_beyond_tolerances)
+    if decisive and decisive.is_output and decisive.comparison and inner and inner.comparison:
+        summary = f"{inner.comparison.summary}; in the output, {decisive.comparison.summary}"
+        return replace(inner, comparison=replace(decisive.comparison, summary=summary)), []
+    if decisive or inner is None or inner.comparison is None:
+        return decisive, []
+    if not any(measure.total for measure in agreement.totals()):
+        return inner, []
+    text = f"{inner.layer} is past the tolerance, although the results agree: {inner.comparison.summary}"
+    return None, [Note(text, is_warning=True)]
+
+
+def caveats(checks: Sequence[Check], examinations: Iterable[Examination]) -> list[Note]:
     notes = []
     if tied := dict.fromkeys(check.blob for check in checks if check.comparison and check.comparison.ties):
         notes.append(Note(f"rounding decided a near tie or a threshold otherwise in {listed(tied, 3)}"))
     if unchecked := dict.fromkeys(check.blob for check in checks if check.comparison is None):
         notes.append(Note(f"{listed(unchecked)} went unchecked: there is no reference to compare with", True))
-    reached = [layer for layer in trial.net.layers if blobs.keys() >= set(layer.tops)]
-    if {found_boxes(layer, [blobs[top] for top in layer.tops]) for layer in reached} - {None} == {False}:
+    if {found for examination in examinations for found in examination.detected} - {None} == {False}:
         notes.append(Note(_NO_BOXES, is_warning=True))
     return notes
+
+
+def _measured(check: Check, measures: Sequence[Measure], minimum: float) -> Check:
+    if check.comparison is None or check.is_beyond_tolerances:
+        return check
+    short = [measure for measure in measures if measure.share_with_ties < minimum]
+    summary = "; ".join(map(str, short or measures))
+    if short:
+        summary += f"; expected an agreement of {minimum:.1%}"
+    return replace(check, comparison=Comparison(not short, summary, check.comparison.error, rows=0))
+
+
+def _rtol_needed(check: Check) -> float:
+    return (check.comparison.rtol_needed or 0) if check.comparison else 0
+
+
+def _severity(check: Check) -> tuple[bool, bool, bool, float]:
+    has_ties = bool(check.comparison and check.comparison.ties)
+    return check.status == "failed", check.is_beyond_tolerances, has_ties, _rtol_needed(check)

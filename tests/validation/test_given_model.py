@@ -83,7 +83,7 @@ def test_a_darknet_cfg_is_found_or_asked_for(yolo_format, tmp_path):
     model = saved(files, yolo_cfg=cfg, yolo_format=yolo_format)
     report = caffe2onnx.validate(*files, onnx=model)
     assert report.passed, report.summary
-    assert "proved little" not in notes(report)
+    assert "nothing was detected" not in notes(report)
     cfg.unlink()
     with pytest.raises(Error, match="give it again with --yolo-cfg"):
         caffe2onnx.validate(*files, onnx=model)

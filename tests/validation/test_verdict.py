@@ -103,7 +103,7 @@ def test_the_example_detects_something_in_its_picture(options):
     report = caffe2onnx.validate(*files_of(folder), inputs=folder / "io.npz", **options)
     assert report.passed, report.summary
     assert report.checks[-1].comparison.rows == len(recorded(folder)[1]["detection_out"][0, 0]) > 0
-    assert "proved little" not in notes(report)
+    assert "nothing was detected" not in notes(report)
     assert [dialect.name for dialect in report.dialects] == ["ssd"]
 
 
@@ -111,7 +111,7 @@ def test_the_example_detects_something_in_its_picture(options):
 def test_a_run_that_detects_nothing_says_so(case):
     report = caffe2onnx.validate(*files_of(CONFORMANCE / case), inputs=CONFORMANCE / case / "io.npz")
     assert report.passed
-    assert "proved little" in notes(report)
+    assert "nothing was detected" in notes(report)
 
 
 def test_saved_outputs_alone_still_lead_to_the_layer(tmp_path):

@@ -1,0 +1,34 @@
+"""Conversions that are made only to be checked."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from caffe2onnx.conversion.model import build_model
+from caffe2onnx.conversion.plan import Plan
+from caffe2onnx.errors import file_errors
+from caffe2onnx.options import OLDEST_BUILT_OPSET, Options
+from caffe2onnx.validation.onnx_file import OnnxFile
+
+
+@contextmanager
+def fresh_models(provider: str) -> Iterator[Callable[[Plan], OnnxFile]]:
+    """Gives a function that converts a plan. Each model takes the place of the one before."""
+    with file_errors(tempfile.gettempdir(), "write"), tempfile.TemporaryDirectory(prefix="caffe2onnx-") as folder:
+        latest: list[tuple[Plan, OnnxFile]] = []
+
+        def converted(plan: Plan) -> OnnxFile:
+            if not latest or latest[0][0] is not plan:
+                latest.clear()
+                build_model(plan).save(path := Path(folder, "model.onnx"))
+                latest.append((plan, OnnxFile(path, provider)))
+            return latest[0][1]
+
+        yield converted
+
+
+def in_plain_form(options: Options) -> Options:
+    """For the same results, from a float32 model with custom operators."""
+    return replace(options, portable=False, fp16=False, target=None, opset=max(options.opset, OLDEST_BUILT_OPSET))
