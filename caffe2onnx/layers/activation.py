@@ -9,7 +9,7 @@ from caffe2onnx.caffe.net import Layer
 from caffe2onnx.caffe.traits import ELEMENTWISE, Traits
 from caffe2onnx.errors import Error
 from caffe2onnx.graph.builder import Builder
-from caffe2onnx.graph.model import HALF, Value
+from caffe2onnx.graph.model import Value
 from caffe2onnx.layers.checks import axis_of, fixed, require_positive
 from caffe2onnx.layers.registry import LITERAL, RECORDED, converts
 
@@ -31,12 +31,7 @@ def prelu(g: Builder, layer: Layer, x: Value) -> Value:
     (slopes,) = take_weights(layer, Weight(shape, param.get("filler"), random_range=(0.1, 0.4)))
     if slopes.size == 1:
         return rectified(g, x, slopes.array().item())
-    factors = g.weights(slopes.reshape(slopes.size, *[1] * (x.rank - 2)), "slopes")
-    # OpenCV's PRelu takes no float16 slopes.
-    if (g.portable or x.rank < 4) and x.dtype != HALF:
-        return g.PRelu(x, factors)
-    # onnxruntime's own PRelu is so slow that it can take longer than the convolutions around it.
-    return g.Max(x, x * factors) if slopes.array().max() <= 1 else g.Relu(x) + g.Min(x, 0.0) * factors
+    return g.PRelu(x, g.weights(slopes.reshape(slopes.size, *[1] * (x.rank - 2)), "slopes"))
 
 
 @converts("ReLU6", origin="chuanqi305/ssd, MobileNet-YOLO, OpenVINO toolbox", precision="half", traits=ELEMENTWISE)

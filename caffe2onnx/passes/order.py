@@ -9,6 +9,10 @@ from caffe2onnx.graph.model import Graph
 from caffe2onnx.options import Options
 from caffe2onnx.passes.folding import fold_affine_layers
 from caffe2onnx.passes.opencv import for_opencv
+from caffe2onnx.passes.partial_blocks import split_off_partial_blocks
+from caffe2onnx.passes.rectifiers import keep_rectifiers_blocked, spell_out_prelu
+from caffe2onnx.passes.softmax_over_maps import spell_out_softmax
+from caffe2onnx.passes.subnormal_weights import zero_subnormal_weights
 from caffe2onnx.passes.tensorrt import for_tensorrt
 from caffe2onnx.passes.tensorrt_limits import with_limits_checked
 
@@ -29,6 +33,11 @@ class GraphPass:
     is_wanted: Callable[[Options], bool]
 
 
+def _is_tuned_for_cpu(options: Options) -> bool:
+    """Whether to choose the forms that onnxruntime's float32 CPU kernels run fastest."""
+    return options.optimize and options.is_for_onnxruntime and not options.fp16
+
+
 PASSES: list[NetPass | GraphPass] = [
     # First, while the pattern is two layers and not a variable run of ONNX nodes.
     NetPass(fold_affine_layers, lambda options: options.optimize),
@@ -36,6 +45,13 @@ PASSES: list[NetPass | GraphPass] = [
     GraphPass(for_opencv, lambda options: options.target == "opencv"),
     GraphPass(for_tensorrt, lambda options: options.target == "tensorrt"),
     GraphPass(with_limits_checked, lambda options: options.target == "tensorrt"),
+    GraphPass(zero_subnormal_weights, _is_tuned_for_cpu),
+    GraphPass(spell_out_softmax, _is_tuned_for_cpu),
+    # Before the rectifiers, since it puts a sum between a convolution and its LeakyRelu.
+    GraphPass(split_off_partial_blocks, _is_tuned_for_cpu),
+    GraphPass(keep_rectifiers_blocked, _is_tuned_for_cpu),
+    # For each PRelu that is left.
+    GraphPass(spell_out_prelu, lambda options: options.is_for_onnxruntime or options.fp16),
 ]
 
 

@@ -1,0 +1,147 @@
+"""The passes that choose faster forms for onnxruntime's CPU kernels."""
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+
+import caffe2onnx
+from cases import assert_matches
+from nets import inputs, layer, normal, write_net
+from running import convert, newest_opset, run
+
+SLOPES = {
+    "usual": [0.25, 0.1],
+    "zero and one": [0, 1],
+    "one": [1, 1],
+    "negative": [-1.5, 0.3],
+    "above one": [2.75, -1, 0, 1],
+    "next to one": [1 + 1e-7, 1 - 1e-7],
+    "tiny": [1e-6, 0],
+    "huge": [1e6, -1e6],
+}
+
+
+def convolution(name, bottom, outputs, kernel=1, more=""):
+    return layer(
+        name, "Convolution", bottom, f"convolution_param {{ num_output: {outputs} kernel_size: {kernel} {more} }}"
+    )
+
+
+def copying(channels):
+    return [np.eye(channels).reshape(channels, channels, 1, 1), np.zeros(channels)]
+
+
+def operators(model):
+    return [node.op_type for node in model.graph.node]
+
+
+def prelu_net(folder, slopes, channels=16):
+    text = inputs(data=(1, channels, 6, 7)) + convolution("first", "data", channels)
+    text += layer("prelu", "PReLU", "first") + convolution("out", "prelu", channels)
+    weights = {"first": copying(channels), "prelu": [np.resize(slopes, channels)], "out": copying(channels)}
+    return write_net(folder, text, weights)
+
+
+def residual_net(folder):
+    text = inputs(data=(1, 16, 6, 7)) + convolution("a", "data", 16) + convolution("b", "a", 16)
+    text += layer("sum", "Eltwise", "a b") + layer("leaky", "ReLU", "sum", "relu_param { negative_slope: 0.1 }")
+    return write_net(folder, text + convolution("out", "leaky", 16), dict.fromkeys(["a", "b", "out"], copying(16)))
+
+
+def lenet_like(folder, kernel=5):
+    text = inputs(data=(2, 20, 18, 18)) + convolution("conv", "data", 50, kernel, "pad: 1")
+    text += layer("prelu", "PReLU", "conv") + layer("out", "Softmax", "prelu")
+    weights = {"conv": [normal(50, 20, kernel, kernel) / 10, normal(50)], "prelu": [normal(50)]}
+    return write_net(folder, text, weights)
+
+
+def copies_out_of_blocks(model, folder):
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 3
+    options.optimized_model_filepath = str(folder / "optimized.onnx")
+    onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+    count = operators(onnx.load(options.optimized_model_filepath)).count("ReorderOutput")
+    if not count:
+        pytest.skip("onnxruntime has no blocked layout on this CPU")
+    return count
+
+
+@pytest.mark.parametrize("channels", [10, 16])
+@pytest.mark.parametrize("slopes", SLOPES.values(), ids=SLOPES)
+def test_prelu_with_any_slope(tmp_path, slopes, channels):
+    model = convert(*prelu_net(tmp_path, slopes, channels))
+    factors = np.resize(np.float32(slopes), channels).reshape(-1, 1, 1)
+    mixed = normal(1, channels, 6, 7)
+    for x in (mixed, np.abs(mixed), -np.abs(mixed)):
+        assert_matches(run(model, {"data": x})["out"], np.where(x > 0, x, x * factors))
+
+
+def test_leaky_relu_after_a_sum(tmp_path):
+    x = normal(1, 16, 6, 7)
+    assert_matches(run(convert(*residual_net(tmp_path)), {"data": x})["out"], np.maximum(2 * x, 0.2 * x))
+
+
+@pytest.mark.parametrize("dynamic", [None, "all"])
+@pytest.mark.parametrize("kind", ["usual", "above one", "leaky"])
+def test_rectifiers_stay_in_the_blocked_layout(tmp_path, kind, dynamic):
+    files = residual_net(tmp_path) if kind == "leaky" else prelu_net(tmp_path, SLOPES[kind])
+    assert copies_out_of_blocks(convert(*files, dynamic=dynamic), tmp_path) == 1
+    assert copies_out_of_blocks(convert(*files, dynamic=dynamic, optimize=False), tmp_path) > 1
+
+
+def test_rectifiers_that_would_gain_nothing_are_left(tmp_path):
+    text = inputs(data=(1, 16, 6, 7)) + layer("prelu", "PReLU") + convolution("conv", "prelu", 16)
+    text += layer("out", "ReLU", "conv", "relu_param { negative_slope: 0.1 }")
+    model = convert(*write_net(tmp_path, text), random_weights=True)
+    assert operators(model) == ["Mul", "Max", "Conv", "LeakyRelu"]
+
+
+@pytest.mark.parametrize("opset", [13, newest_opset()])
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((2, 1, 16, 17), 1), ((2, 2, 16, 17), 1), ((1, 21, 300), 1), ((3, 300), 0)]
+)
+def test_softmax_over_maps(tmp_path, shape, axis, opset):
+    text = inputs(data=shape) + layer("out", "Softmax", params=f"softmax_param {{ axis: {axis} }}")
+    model = convert(*write_net(tmp_path, text), opset=opset)
+    assert "Softmax" not in operators(model)
+    x = 100 * normal(*shape)
+    powers = np.exp(np.float64(x))
+    np.testing.assert_allclose(run(model, {"data": x})["out"], powers / powers.sum(axis, keepdims=True), 1e-4, 1e-30)
+
+
+def test_softmax_of_a_classifier_is_left(tmp_path):
+    model = convert(*write_net(tmp_path, inputs(data=(1, 1000, 1, 1)) + layer("out", "Softmax")))
+    assert operators(model) == ["Softmax"]
+
+
+@pytest.mark.parametrize(("kernel", "convolutions"), [(5, 2), (1, 1)])
+def test_only_a_heavy_convolution_is_split(tmp_path, kernel, convolutions):
+    files, feed = lenet_like(tmp_path, kernel), {"data": normal(2, 20, 18, 18)}
+    model = convert(*files, outputs=["conv"])
+    assert operators(model).count("Conv") == convolutions
+    assert_matches(run(model, feed)["conv"], run(convert(*files, outputs=["conv"], optimize=False), feed)["conv"])
+
+
+def test_only_subnormal_weights_become_zero(tmp_path):
+    weights = np.float32([1e-39, -1e-45, 1.2e-38, -1e-30, 1, np.finfo(np.float32).smallest_normal])
+    text = inputs(data=(1, 6, 1, 1)) + convolution("out", "data", 1, more="bias_term: false")
+    files = write_net(tmp_path, text, {"out": [weights.reshape(1, 6, 1, 1)]})
+    for options, want in (({}, [0, 0, *weights[2:]]), ({"optimize": False}, weights), ({"portable": True}, weights)):
+        (stored,) = convert(*files, **options).graph.initializer
+        np.testing.assert_array_equal(onnx.numpy_helper.to_array(stored).ravel(), want)
+
+
+@pytest.mark.parametrize("options", [{"portable": True}, {"fp16": True}, {"target": "opencv"}, {"target": "tensorrt"}])
+def test_other_destinations_keep_the_plain_forms(tmp_path, options):
+    found = operators(convert(*lenet_like(tmp_path), **options))
+    assert (found.count("Conv"), found.count("Softmax"), found.count("BatchNormalization")) == (1, 1, 0)
+
+
+@pytest.mark.parametrize("net", [lenet_like, residual_net])
+def test_every_layer_can_still_be_validated(tmp_path, net):
+    files = net(tmp_path)
+    report = caffe2onnx.validate(*files)
+    assert report.passed
+    compared = {check.layer.name for check in report.checks if check.status == "passed"}
+    assert len(compared) == files[0].read_text().count("layer {")
