@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from caffe2onnx.caffe.message import Message
 from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import END, Builder
 from caffe2onnx.graph.model import Value
@@ -18,6 +19,7 @@ from caffe2onnx.layers.checks import can_match, fixed, require_axes, shown
 from caffe2onnx.tensor import FLOAT, Array
 
 ONE_IMAGE = "one image at a time"
+_FIELDS = ("pre_nms_topn", "nms_thresh", "post_nms_topn")
 _OTHER_ANCHORS = "if its owner changed the anchors in code, state them with --set LAYER.scale=... and LAYER.ratio=..."
 
 
@@ -49,6 +51,12 @@ def image_information(g: Builder, blob: Value) -> Value:
     return info
 
 
+def require_one_image(scores: Value) -> None:
+    require_axes(scores)
+    if fixed(scores, 0) != 1:
+        raise ShapeError(f"takes {ONE_IMAGE}, but its scores have shape {shown(scores.shape)}")
+
+
 def require_grid(anchors: int, each: int, scores: Value, deltas: Value, hint: str = _OTHER_ANCHORS) -> None:
     """Each anchor has two scores and `each` deltas."""
     require_axes(scores)
@@ -63,8 +71,7 @@ def require_grid(anchors: int, each: int, scores: Value, deltas: Value, hint: st
 
 def by_anchor(g: Builder, anchors: int, each: int, scores: Value, deltas: Value) -> tuple[Value, Value]:
     """The foreground scores as a vector, and the deltas as [rows, columns, anchors, each]."""
-    if fixed(scores, 0) != 1:
-        raise ShapeError(f"takes {ONE_IMAGE}, but its scores have shape {shown(scores.shape)}")
+    require_one_image(scores)
     require_grid(anchors, each, scores, deltas)
     foreground = g.reshape(g.transpose(g.slice(scores, 1, anchors), 0, 2, 3, 1), [g.count(deltas, 2) * anchors])
     return foreground, g.reshape(g.transpose(deltas, 0, 2, 3, 1), [*g.sizes(deltas)[2:], anchors, each])
@@ -98,13 +105,14 @@ def box_sizes(g: Builder, boxes: Value) -> Value:
 
 
 def clipped(g: Builder, boxes: Value, image_info: Value) -> Value:
-    return g.Relu(g.Min(boxes, g.Gather(image_info, [1, 0, 1, 0], axis=0) - 1.0))
+    """[count, 4], inside the image. Further leading axes are flattened."""
+    last = g.Gather(image_info, [1, 0, 1, 0], axis=0) - 1.0
+    return g.Relu(g.Min(g.reshape(boxes, [g.count(boxes, 0, -1), 4]), last))
 
 
 def candidates(g: Builder, anchors: Array, stride: float, scores: Value, deltas: Value, info: Value) -> Candidates:
     scores, deltas = by_anchor(g, len(anchors), 4, scores, deltas)
-    boxes = g.reshape(moved_anchors(g, anchors, stride, deltas), [g.count(deltas, 0, 3), 4])
-    return Candidates(clipped(g, boxes, info), scores)
+    return Candidates(clipped(g, moved_anchors(g, anchors, stride, deltas), info), scores)
 
 
 def is_large(g: Builder, boxes: Value, smallest: Value) -> Value:
@@ -112,9 +120,9 @@ def is_large(g: Builder, boxes: Value, smallest: Value) -> Value:
     return g.Gather(fits, 0, axis=1) & g.Gather(fits, 1, axis=1)
 
 
-def best(g: Builder, scores: Value, most: int) -> Value:
-    """Indices, best first. A limit of 0 is none."""
-    return g.top_k(scores, g.smaller(g.size(scores, 0), most or END), limit="pre_nms_topn")[1]
+def best(g: Builder, scores: Value, most: int, field: str = "pre_nms_topn") -> Value:
+    """Indices, best first. A limit of 0 is none. `field` is the limit's name for --set."""
+    return g.top_k(scores, g.smaller(g.size(scores, 0), most or END), limit=field)[1]
 
 
 def unsuppressed(g: Builder, boxes: Value, order: Value, is_candidate: Value, threshold: float, most: int) -> Value:
@@ -125,9 +133,10 @@ def unsuppressed(g: Builder, boxes: Value, order: Value, is_candidate: Value, th
     return surviving(g, order, boxes, is_candidate, threshold, most or END)
 
 
-def chosen(g: Builder, found: Candidates, is_allowed: Value, before: int, threshold: float, after: int) -> Value:
-    """Indices of the allowed boxes: the best `before` of them are suppressed, and the best `after` of the rest stay."""
-    order = best(g, g.Where(is_allowed, found.scores, LOWEST), before)
+def chosen(g: Builder, found: Candidates, is_allowed: Value, param: Message, fields: Sequence[str] = _FIELDS) -> Value:
+    """Indices of the best allowed boxes. `fields` name a limit, suppression's threshold, and a second limit."""
+    before, threshold, after = (getattr(param, name) for name in fields)
+    order = best(g, g.Where(is_allowed, found.scores, LOWEST), before, fields[0])
     return unsuppressed(g, found.boxes, order, g.Gather(is_allowed, order, axis=0), threshold, after)
 
 

@@ -20,6 +20,7 @@ from caffe2onnx.graph.operators.detection_output import (
     with_one_blank_row,
 )
 from caffe2onnx.layers.checks import can_match, fixed, require_axes, require_positive, shown
+from caffe2onnx.layers.forks.textboxes import quadrilaterals, rotated_boxes
 from caffe2onnx.layers.registry import INTERNAL, LITERAL, RECORDED, converts
 from caffe2onnx.layers.ssd_dialects import WHICH_SSD
 from caffe2onnx.layers.yolo_detection import detections_in_grid_order
@@ -29,8 +30,8 @@ from caffe2onnx.tensor import FLOAT
 @converts(
     "DetectionOutput",
     origin="SSD, RefineDet, TextBoxes++; with one bottom, the YOLOv2 heads of gklz1982 and BirdeeChen",
-    limits="refuses boxes in pixels (`normalized_bbox: false`) and TextBoxes++'s rotated boxes",
-    checked_against=f"{RECORDED}; polygons and the YOLOv2 heads against {LITERAL}",
+    limits="refuses boxes in pixels (`normalized_bbox: false`)",
+    checked_against=RECORDED,
     traits=Traits(questions=[WHICH_SSD], fork_signs={4: "RefineDet", 5: "RefineDet"}),
 )
 def detections(g: Builder, layer: Layer, locations: Value, *more: Value) -> Value:
@@ -42,8 +43,8 @@ def detections(g: Builder, layer: Layer, locations: Value, *more: Value) -> Valu
     # SSD draws on a fourth bottom, the picture, when it is told to visualize.
     scores, priors, *refinements = more[:2] if param.visualize and more[-1].rank == 4 else more
     attributes, priors = _attributes(layer), _first_priors(g, priors)
-    if param.has("use_polygon"):
-        return _with_polygons(g, layer, locations, scores, priors)
+    if param.has("use_polygon") or "textboxes++" in layer.dialects:
+        return _with_outlines(g, layer, locations, scores, priors)
     per_prior = [4 if param.share_location else 4 * param.num_classes, param.num_classes, 2, 4]
     for name, blob, each in zip(_BOTTOMS, [locations, scores, *refinements], per_prior, strict=False):
         _require_per_prior(g, name, blob, each, locations, priors)
@@ -131,23 +132,20 @@ def _require_per_prior(g: Builder, name: str, blob: Value, each: int, locations:
         )
 
 
-def _with_polygons(g: Builder, layer: Layer, locations: Value, scores: Value, priors: Value) -> Value:
-    """TextBoxes++: after a box's four offsets come eight that move the prior's corners, clockwise from the top left."""
+def _with_outlines(g: Builder, layer: Layer, locations: Value, scores: Value, priors: Value) -> Value:
+    """TextBoxes++: after a box's four offsets come those of the text's outline."""
     param = layer.detection_output_param
-    if not param.use_polygon:
-        raise Error("use_polygon: false means TextBoxes++'s rotated boxes, which are not supported")
     if param.code_type != "CENTER_SIZE" or param.variance_encoded_in_target or not param.share_location:
         raise Error("polygons need code_type CENTER_SIZE and share_location, without variance_encoded_in_target")
     if len(layer.bottoms) > 3 and not param.visualize:
         raise Error(f"polygons take 3 bottoms, but it has {len(layer.bottoms)}")
-    for name, blob, each in zip(_BOTTOMS, [locations, scores], [12, param.num_classes], strict=False):
+    count, outline = (12, quadrilaterals) if param.get("use_polygon", True) else (9, rotated_boxes)
+    for name, blob, each in zip(_BOTTOMS, [locations, scores], [count, param.num_classes], strict=False):
         _require_per_prior(g, name, blob, each, locations, priors)
-    offsets = g.reshape(locations, [g.size(locations, 0), -1, 12])
+    offsets = g.reshape(locations, [g.size(locations, 0), -1, count])
     boxes, variances = (g.Gather(g.reshape(priors, [2, -1, 4]), half, axis=0) for half in (0, 1))
-    sizes = g.Gather(boxes, [2, 3] * 4, axis=1) - g.Gather(boxes, [0, 1] * 4, axis=1)
-    moves = g.Gather(variances, [0, 1] * 4, axis=1) * g.slice(offsets, 2, 4, 12) * sizes
-    polygons = moves + g.Gather(boxes, [0, 1, 2, 1, 2, 3, 0, 3], axis=1)
-    return detection_output_with_columns(g, g.slice(offsets, 2, 0, 4), scores, priors, polygons, **_attributes(layer))
+    outlines = outline(g, g.slice(offsets, 2, 4, count), boxes, variances)
+    return detection_output_with_columns(g, g.slice(offsets, 2, 0, 4), scores, priors, outlines, **_attributes(layer))
 
 
 def _without_unlikely_objects(g: Builder, param: Message, scores: Value, objectness: Value) -> Value:

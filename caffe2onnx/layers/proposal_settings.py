@@ -3,7 +3,7 @@
 `--set` writes any of them into the layer's proposal_param.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from caffe2onnx.caffe.message import Message
@@ -25,5 +25,10 @@ def proposal_settings(layer: Layer, written: Mapping[str, Any]) -> Message:
 
 
 def note_assumed_limits(layer: Layer, param: Message, fork: str, names: tuple[str, ...] = LIMITS) -> None:
-    if assumed := [f"{name} {getattr(param, name):g}" for name in names if not layer.proposal_param.has(name)]:
+    if assumed := [f"{name} {_shown(getattr(param, name))}" for name in names if not layer.proposal_param.has(name)]:
         layer.note(f"no file of the model holds its limits; assumed {fork}'s {', '.join(assumed)} (--set changes them)")
+
+
+def _shown(value: float | Sequence[float]) -> str:
+    """As --set takes it."""
+    return ",".join(f"{number:g}" for number in (value if isinstance(value, Sequence) else [value]))

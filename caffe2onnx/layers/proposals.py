@@ -22,34 +22,46 @@ from caffe2onnx.layers.anchors import (
     image_information,
     is_large,
     on_grid,
+    require_one_image,
     unsuppressed,
 )
 from caffe2onnx.layers.checks import require_positive
+from caffe2onnx.layers.forks.fpn import PYRAMID_BOTTOMS, pyramid_proposals
 from caffe2onnx.layers.proposal_settings import note_assumed_limits, proposal_settings
-from caffe2onnx.layers.registry import LITERAL, converts
+from caffe2onnx.layers.registry import LITERAL, RECORDED, converts
 
 _CTPN_HEIGHTS = (11, 16, 23, 33, 48, 68, 97, 139, 198, 283)
 
 
 @converts(
     "Python:rpn.proposal_layer.ProposalLayer",
-    origin="py-faster-rcnn, PVANET",
-    limits=f"{ONE_IMAGE}; the limits that its configuration file holds are `proposal_param`'s fields, for `--set`",
+    origin="py-faster-rcnn, PVANET; with 11 bottoms, unsky/FPN",
+    limits=f"{ONE_IMAGE}; the limits that its configuration file holds are `proposal_param`'s fields, for `--set`; "
+    "FPN's repeats its regions in order, where the fork does so at random",
+    checked_against=f"{RECORDED}; FPN's against {LITERAL}",
 )
-def python_proposals(g: Builder, layer: Layer, scores: Value, deltas: Value, image_info: Value) -> list[Value]:
+def python_proposals(g: Builder, layer: Layer, *bottoms: Value) -> list[Value]:
+    if len(bottoms) == PYRAMID_BOTTOMS:
+        return [pyramid_proposals(g, layer, *bottoms)]
+    if len(bottoms) != 3:
+        raise Error(
+            f"takes py-faster-rcnn's 3 bottoms or FPN's {PYRAMID_BOTTOMS}, but has {len(bottoms)}; "
+            "another fork keeps a layer of its own under this module's name"
+        )
     param = proposal_settings(layer, _anchor_settings(layer))
     note_assumed_limits(layer, param, "py-faster-rcnn")
-    return suppressed_proposals(g, layer, param, scores, deltas, image_info)
+    return suppressed_proposals(g, layer, param, *bottoms)
 
 
 def suppressed_proposals(
     g: Builder, layer: Layer, param: Message, scores: Value, deltas: Value, image_info: Value
 ) -> list[Value]:
     """py-faster-rcnn's layer, once its settings are known."""
+    require_one_image(scores)
     anchors, info = generated_anchors(param.base_size, param.ratio, param.scale), image_information(g, image_info)
     found = candidates(g, anchors, param.feat_stride, scores, deltas, info)
     is_allowed = is_large(g, found.boxes, g.slice(info, 0, 2, 3) * float(param.min_size))
-    order = chosen(g, found, is_allowed, param.pre_nms_topn, param.nms_thresh, param.post_nms_topn)
+    order = chosen(g, found, is_allowed, param)
     return _tops(g, layer, found.boxes, g.Unsqueeze(found.scores, [1]), order)
 
 
@@ -65,6 +77,7 @@ def ssh_proposals(g: Builder, layer: Layer, scores: Value, deltas: Value, image_
     param = proposal_settings(layer, {"pre_nms_topn": 1000, **_anchor_settings(layer)})
     note_assumed_limits(layer, param, "SSH", ("pre_nms_topn",))
     anchors = generated_anchors(param.base_size, param.ratio, param.scale)
+    require_one_image(scores)
     found = candidates(g, anchors, param.feat_stride, scores, deltas, image_information(g, image_info))
     return _tops(g, layer, found.boxes, g.Unsqueeze(found.scores, [1]), best(g, found.scores, param.pre_nms_topn))
 
@@ -83,6 +96,7 @@ def proposals(g: Builder, layer: Layer, scores: Value, deltas: Value, image_info
     tell = layer.warn if max(param.scale) > 64 else layer.note
     tell("scale multiplies base_size, as in PVANET, mini-caffe and OpenCV; in happynear's fork it is in pixels")
     anchors = generated_anchors(param.base_size, param.ratio, param.scale, _round_as_c)
+    require_one_image(scores)
     info = image_information(g, image_info)
     found = candidates(g, anchors, param.feat_stride, scores, deltas, info)
     # PVANET has a scale for the height and one for the width, and mini-caffe one for both.
@@ -102,12 +116,14 @@ def text_proposals(g: Builder, layer: Layer, scores: Value, deltas: Value, image
     stride = proposal_settings(layer, numeric_settings(layer, ["feat_stride"], ignored=["num_classes"])).feat_stride
     # Its anchors are integers, and it halves their sizes as Python 2 does.
     anchors = np.trunc([[-0.5, 7.5 - height // 2, 15.5, 7.5 + height // 2] for height in _CTPN_HEIGHTS])
+    require_one_image(scores)
+    info = image_information(g, image_info)
     scores, deltas = by_anchor(g, len(anchors), 2, scores, deltas)
     left, top, right, bottom = g.op("Split", on_grid(g, anchors, stride, deltas), [1] * 4, axis=3, outputs=4)
     height = g.Exp(g.slice(deltas, 3, 1, 2)) * (bottom - top + 1.0)
     top = g.slice(deltas, 3, 0, 1) * (bottom - top + 1.0) + (top + bottom) * 0.5 - height * 0.5
-    boxes = g.reshape(g.Concat(left, top, right, top + height, axis=3), [g.count(deltas, 0, 3), 4])
-    return [clipped(g, boxes, image_information(g, image_info)), g.Unsqueeze(scores, [1])]
+    boxes = g.Concat(left, top, right, top + height, axis=3)
+    return [clipped(g, boxes, info), g.Unsqueeze(scores, [1])]
 
 
 def _anchor_settings(layer: Layer) -> dict[str, object]:

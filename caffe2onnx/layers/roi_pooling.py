@@ -68,11 +68,7 @@ def position_sensitive_roi_pooling(g: Builder, layer: Layer, x: Value, rois: Val
     outputs, side = param.output_dim, param.group_size
     require_positive(output_dim=outputs, group_size=side, spatial_scale=param.spatial_scale)
     rois = regions(g, layer, x, rois)
-    if fixed(x, 1) != outputs * side**2:
-        raise ShapeError(
-            f"output_dim {outputs} and group_size {side} need {outputs * side**2} channels, "
-            f"but the bottom has shape {shown(x.shape)}"
-        )
+    require_plane_for_each_bin(x, outputs, side)
     padded = with_spare_region(g, rois)
     corners = (rounded(g, corners_of(g, padded)) + np.array([0, 0, 1.0, 1.0])) * param.spatial_scale
 
@@ -101,6 +97,14 @@ def regions(g: Builder, layer: Layer, x: Value, rois: Value) -> Value:
     if rois.shape[0] == 1:
         layer.note("takes exactly one region, as declared; --dynamic batch or --input-shape changes that")
     return rois
+
+
+def require_plane_for_each_bin(x: Value, outputs: int, side: int) -> None:
+    if fixed(x, 1) != outputs * side**2:
+        raise ShapeError(
+            f"output_dim {outputs} and group_size {side} need {outputs * side**2} channels, "
+            f"but the bottom has shape {shown(x.shape)}"
+        )
 
 
 def _bins(g: Builder, floors: Value, ceilings: Value, size: Size) -> _Bins:

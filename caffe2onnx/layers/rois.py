@@ -4,7 +4,7 @@ import numpy as np
 
 from caffe2onnx.errors import ShapeError
 from caffe2onnx.graph.builder import Builder
-from caffe2onnx.graph.model import Value
+from caffe2onnx.graph.model import INT64, Value
 from caffe2onnx.layers.anchors import box_sizes
 from caffe2onnx.layers.checks import can_match, shown
 
@@ -48,5 +48,5 @@ def rounded(g: Builder, x: Value) -> Value:
 
 
 def deltas_of_class(g: Builder, deltas: Value, label: Value) -> Value:
-    """[regions, 4], from four deltas for each class and an int64 label of shape [regions, 1]."""
-    return g.GatherElements(deltas, label * 4 + g.arange(4), axis=1)
+    """[regions, 4], from four deltas for each class and a label of shape [regions, 1]."""
+    return g.GatherElements(deltas, g.cast(label, INT64) * 4 + g.arange(4), axis=1)

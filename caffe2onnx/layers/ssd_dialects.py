@@ -14,6 +14,12 @@ WHICH_SSD = Question(
             shows_in_shapes=True,
             fork="TextBoxes",
         ),
+        Dialect(
+            "textboxes++",
+            "as ssd, but DetectionOutput's use_polygon is true unless it is written",
+            shows_in_shapes=True,
+            fork="TextBoxes++",
+        ),
     ],
     concerns=lambda layer: len(layer.bottoms) > 1,
 )

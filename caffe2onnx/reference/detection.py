@@ -18,13 +18,15 @@ def detection_output(layer: Layer, offsets: Array, *more: Array) -> Array:
     # A picture, for SSD to draw on, changes nothing.
     scores, priors, *first_stage = more[:2] if param.visualize and more[-1].ndim == 4 else more
     corners, variances = priors[0].reshape(2, -1, 1, 4)
+    decoded = _decoded
+    if param.has("use_polygon") or "textboxes++" in layer.dialects:
+        decoded = _with_polygons if param.get("use_polygon", True) else _with_rotated_boxes
     for image in range(len(offsets)):
         table, anchors = scores[image].reshape(len(corners), -1).copy(), corners
         if first_stage:
             table[first_stage[0][image].reshape(-1, 2)[:, 1] < param.objectness_score] = np.eye(1, param.num_classes)
         if first_stage[1:]:
             anchors = _decoded(param, first_stage[1][image], corners, variances)
-        decoded = _with_polygons if param.use_polygon else _decoded
         boxes = decoded(param, offsets[image], anchors, variances)
         if param.clip:
             boxes[..., :4] = boxes[..., :4].clip(0, 1)
@@ -59,6 +61,15 @@ def _with_polygons(param: Message, offsets: Array, priors: Array, variances: Arr
     corners = priors[:, 0, [[0, 1], [2, 1], [2, 3], [0, 3]]]
     corners += variances[..., :2] * moves[:, 2:] * (priors[..., 2:] - priors[..., :2])
     return np.concatenate([_decoded(param, moves[:, :2], priors, variances), corners.reshape(-1, 1, 8)], axis=2)
+
+
+def _with_rotated_boxes(param: Message, offsets: Array, priors: Array, variances: Array) -> Array:
+    """[priors, 1, 9]: TextBoxes++'s box, and then two points and a height."""
+    moves = offsets.reshape(len(priors), 1, 9)
+    centres, sizes = (priors[..., :2] + priors[..., 2:]) / 2, priors[..., 2:] - priors[..., :2]
+    points = [centres + variances[..., :2] * moves[..., at : at + 2] * sizes for at in (4, 6)]
+    height = sizes[..., 1:] * np.exp(variances[..., 3:] * moves[..., 8:])
+    return np.concatenate([_decoded(param, moves[..., :4], priors, variances), *points, height], axis=2)
 
 
 def _decoded(param: Message, offsets: Array, priors: Array, variances: Array) -> Array:

@@ -135,6 +135,6 @@ def test_the_old_ssd_clips_its_boxes_after_suppression(tmp_path):
     check(tmp_path, ssd_layer("DetectionOutput"), ssd_feed(offsets.reshape(2, -1)), want, dialects="old-ssd")
 
 
-def test_rotated_boxes_are_refused(tmp_path):
+def test_rotated_boxes_have_nine_offsets(tmp_path):
     text = ssd_layer("DetectionOutput", "use_polygon: false")
-    check_refused(tmp_path, text, ssd_feed(normal(2, COUNT * 9)), "rotated boxes")
+    check_refused(tmp_path, text, ssd_feed(normal(2, COUNT * 12)), f"need {COUNT * 9} box offsets")

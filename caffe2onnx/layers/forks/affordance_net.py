@@ -1,0 +1,77 @@
+"""AffordanceNet's layer that turns the first head's detections into the regions of its mask head."""
+
+import math
+
+import numpy as np
+
+from caffe2onnx.caffe.net import Layer
+from caffe2onnx.caffe.param_str import numeric_settings
+from caffe2onnx.errors import Error, ShapeError
+from caffe2onnx.graph.builder import TOP_K_FILLER, Builder
+from caffe2onnx.graph.model import Value
+from caffe2onnx.graph.operators.suppression import survivor_mask
+from caffe2onnx.layers.anchors import ONE_IMAGE, clipped, image_information, moved_boxes
+from caffe2onnx.layers.checks import fixed_sizes, shown
+from caffe2onnx.layers.registry import LITERAL, converts
+from caffe2onnx.layers.rois import corners_of, require_one_row_each, rows_of, with_spare_region
+from caffe2onnx.tensor import FLOAT
+
+_NMS_THRESHOLD = 0.3
+_ROW_WITHOUT_DETECTIONS = np.array([[0, 0, 0, 0, -1, -1]], FLOAT)
+
+
+@converts(
+    "Python:rpn.pred_to_proposal_layer.PredToProposalLayer",
+    origin="AffordanceNet",
+    limits=f"{ONE_IMAGE}; `--set LAYER.nms_thresh` stands for TEST.NMS",
+    checked_against=LITERAL,
+)
+def detected_regions(
+    g: Builder, layer: Layer, rois: Value, deltas: Value, scores: Value, image_info: Value
+) -> list[Value]:
+    """By class and then by score: regions in the net's input, scores, classes, and regions in the original image."""
+    most, least_score, overlap = _settings(layer)
+    rois, classes = rows_of(g, rois, 5, "regions"), math.prod(fixed_sizes(scores, 1))
+    require_one_row_each(rois, deltas, scores)
+    if classes < 2:
+        raise ShapeError(f"expected scores for the background and at least one class, found {shown(scores.shape)}")
+    info = image_information(g, image_info)
+    scale = g.slice(info, 0, 2, 3)
+
+    # From here on, the axes are the classes without the background, and the regions with a spare that never scores.
+    scores = g.Concat(rows_of(g, scores, classes, "scores"), np.full((1, classes), TOP_K_FILLER), axis=0)
+    deltas = g.Concat(rows_of(g, deltas, 4 * classes, "deltas"), np.zeros((1, 4 * classes)), axis=0)
+    deltas = g.slice(g.transpose(g.reshape(deltas, [-1, classes, 4]), 1, 0, 2), 0, 1)
+    boxes = clipped(g, moved_boxes(g, corners_of(g, with_spare_region(g, rois)) / scale, deltas), info / scale)
+    count = g.size(scores, 0)
+    scores, order = g.top_k(g.slice(g.transpose(scores, 1, 0), 0, 1), count)
+    boxes = g.Gather(boxes, order + g.Unsqueeze(g.arange(classes - 1) * count, [1]), axis=0)
+    kept = survivor_mask(g, boxes + np.array([0, 0, 1.0, 1.0]), g.Greater(scores, least_score), overlap)
+    kept = _best(g, g.reshape(scores, [-1]), g.reshape(kept, [-1]), most)
+
+    labels = g.Expand(g.Unsqueeze(g.arange(classes - 1, FLOAT) + 1.0, [1, 2]), [classes - 1, count, 1])
+    rows = g.reshape(g.Concat(boxes, g.Unsqueeze(scores, [2]), labels, axis=2), [-1, 6])
+    chosen = g.indices_where(g.Concat(kept, 1.0 - g.reduce("Max", kept, [0]), axis=0))
+    rows = g.Gather(g.Concat(rows, _ROW_WITHOUT_DETECTIONS, axis=0), chosen, axis=0)
+    original = g.pad(g.slice(rows, 1, 0, 4), [1], [0])
+    return [original * scale, g.slice(rows, 1, 4, 5), g.slice(rows, 1, 5, 6), original]
+
+
+def _settings(layer: Layer) -> tuple[int, float, float]:
+    written = numeric_settings(layer, ["max_per_image", "thresh"], ignored=["num_classes"])
+    if len(written) < 2:
+        raise Error("param_str should give max_per_image and thresh")
+    param = layer.proposal_param
+    if param.values.keys() - {"nms_thresh"} or not 0 <= param.nms_thresh <= 1:
+        raise Error("has no setting but its param_str and nms_thresh, which is from 0 to 1")
+    if not param.has("nms_thresh"):
+        layer.note(f"no file of the model holds its nms_thresh; assumed the fork's {_NMS_THRESHOLD} (--set changes it)")
+    return int(written["max_per_image"]), float(written["thresh"]), param.get("nms_thresh", _NMS_THRESHOLD)
+
+
+def _best(g: Builder, scores: Value, kept: Value, most: int) -> Value:
+    """Narrows `kept` to the best `most`, and any that tie with the last of them."""
+    if most <= 0:
+        return kept
+    best, _ = g.top_k(g.Where(g.Greater(kept, 0.5), scores, TOP_K_FILLER), g.smaller(g.size(scores, 0), most))
+    return kept * g.cast(g.GreaterOrEqual(scores, g.reduce("Min", best, [0])))
