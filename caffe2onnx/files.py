@@ -27,6 +27,24 @@ def read_text(path: Path) -> str:
     return text
 
 
+@dataclass(frozen=True)
+class FileState:
+    """Tells whether a file that is read more than once is still the same one."""
+
+    path: Path
+    marks: tuple[int, ...]
+
+    @classmethod
+    def of(cls, path: Path) -> "FileState":
+        with file_errors(path):
+            found = path.stat()
+        return cls(path.absolute(), (found.st_dev, found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns))
+
+    def refuse_if_changed(self) -> None:
+        if FileState.of(self.path) != self:
+            raise Error(f"{self.path}: the file changed while it was being read", "try again once it is whole.")
+
+
 def output_path(given: PathLike) -> Path:
     """A Path forgets a final slash, and would then make a file where a folder was meant."""
     text = os.fspath(given)

@@ -3,11 +3,13 @@
 import hashlib
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
 from caffe2onnx import limits
+from caffe2onnx.caffe.fillers import bilinear
 from caffe2onnx.caffe.message import Message
 from caffe2onnx.caffe.net import Blob, Layer, Shape
 from caffe2onnx.errors import Error, ShapeError, plural
@@ -36,6 +38,14 @@ def take_weights(layer: Layer, *expected: Weight | None) -> list[Tensor]:
     assert [blob.shape for blob in blobs] == [tuple(weight.shape) for weight in wanted], f"{layer} was traced otherwise"
     layer.open_findings().blobs = blobs
     return blobs
+
+
+def stored_values(layer: Layer, index: int) -> Array:
+    """One stored blob, flat, for telling forks apart. Empty if it is absent or damaged: binding it says why."""
+    if index in layer.stored and not layer.stored[index].fault:
+        with suppress(Error):
+            return layer.stored[index].tensor.array().reshape(-1)
+    return np.empty(0, FLOAT)
 
 
 def _bind(layer: Layer, wanted: list[Weight]) -> list[Tensor]:
@@ -90,6 +100,9 @@ def _without_leading_ones(shape: Shape) -> Shape:
 
 def _filled(layer: Layer, index: int, shape: Shape, weight: Weight) -> Tensor:
     filler = weight.filler
+    if filler is not None and filler.type == "bilinear":
+        layer.warn(f"has no stored blob {index}; the bilinear filler stands in, as in Caffe")
+        return bilinear(shape, layer.dialects)
     if filler is not None:
         value = filler.value if filler.type == "constant" else None
     else:

@@ -17,6 +17,7 @@ from caffe2onnx.caffe.file_kinds import refuse_other_than_caffemodel
 from caffe2onnx.caffe.net import Blob
 from caffe2onnx.caffe.text_format import decode_name
 from caffe2onnx.errors import Error, file_errors, located, quoted
+from caffe2onnx.files import FileState
 from caffe2onnx.tensor import FLOAT, Array, Tensor
 
 
@@ -35,16 +36,17 @@ _RAW_TYPES = {0: "<f8", 1: "<f4", 2: "<f2"}
 @dataclass
 class StoredLayer:
     name: str = ""
-    blobs: list[Blob] = field(default_factory=list)
+    blobs: dict[int, Blob] = field(default_factory=dict)
 
 
 def read_caffemodel(path: Path) -> list[StoredLayer]:
     refuse_other_than_caffemodel(path)
+    source = FileState.of(path)
     layers: list[StoredLayer] = []
     with opened(path) as data:
         for item in wire.fields(data, 0, data.size):
             if item.number in _LAYOUTS and item.kind == wire.DELIMITED:
-                layers.append(_layer(path, data, item, _LAYOUTS[item.number]))
+                layers.append(_layer(source, data, item, _LAYOUTS[item.number]))
             if len(layers) > 2 * limits.LAYERS:
                 raise Error(f"holds more than the limit of {2 * limits.LAYERS:,} stored layers")
         if not layers:
@@ -53,8 +55,9 @@ def read_caffemodel(path: Path) -> list[StoredLayer]:
 
 
 def read_binaryproto(path: Path) -> Array:
+    source = FileState.of(path)
     with opened(path) as data:
-        blob = _blob(path, data, wire.WireField(0, wire.DELIMITED, 0, data.size), "the mean")
+        blob = _blob(source, data, wire.WireField(0, wire.DELIMITED, 0, data.size), "the mean")
     if blob.fault:
         raise Error(blob.fault, "expected a mean.binaryproto.")
     return blob.tensor.array()
@@ -68,7 +71,7 @@ def opened(path: Path) -> Iterator[wire.Buffer]:
         yield wire.Buffer(file)
 
 
-def _layer(path: Path, data: wire.Buffer, span: wire.WireField, layout: _Layout) -> StoredLayer:
+def _layer(source: FileState, data: wire.Buffer, span: wire.WireField, layout: _Layout) -> StoredLayer:
     layer, blobs = StoredLayer(), []
     for item in wire.fields(data, span.start, span.stop):
         if item.kind != wire.DELIMITED:
@@ -78,13 +81,13 @@ def _layer(path: Path, data: wire.Buffer, span: wire.WireField, layout: _Layout)
         elif item.number == layout.blobs:
             blobs.append(item)
         elif item.number == _V1_NESTED_V0:
-            return _layer(path, data, item, _V0)
+            return _layer(source, data, item, _V0)
     for index, item in enumerate(blobs):
-        layer.blobs.append(_blob(path, data, item, f"blob {index} of layer {quoted(layer.name)}"))
+        layer.blobs[index] = _blob(source, data, item, f"blob {index} of layer {quoted(layer.name)}")
     return layer
 
 
-def _blob(path: Path, data: wire.Buffer, span: wire.WireField, what: str) -> Blob:
+def _blob(source: FileState, data: wire.Buffer, span: wire.WireField, what: str) -> Blob:
     found: dict[int, list[wire.WireField]] = {}
     for item in wire.fields(data, span.start, span.stop):
         found.setdefault(item.number, []).append(item)
@@ -103,16 +106,17 @@ def _blob(path: Path, data: wire.Buffer, span: wire.WireField, what: str) -> Blo
     key, dtype = next((s for s in sources if any(item.stop > item.start for item in found.get(s[0], []))), sources[1])
     if dtype is None:
         raise Error(f"{what} is raw data of type {number(_RAW_TYPE)}; expected double, float or float16")
-    values = _StoredValues(path, found.get(key, []), dtype, what)
+    values = _StoredValues(source, found.get(key, []), dtype, what)
     is_whole = len(shape) <= limits.AXES and min(shape, default=0) >= 0 and values.count == math.prod(shape)
     # A layer that the prototxt does not use may be malformed, so the complaint waits until it is used.
-    fault = None if is_whole else f"{what} in {path} has shape {shape} but holds {values.count} values"
+    fault = None if is_whole else f"{what} in {source.path} has shape {shape} but holds {values.count} values"
     return Blob(Tensor(tuple(shape) if is_whole else (values.count,), values.read), fault)
 
 
 class _StoredValues:
-    def __init__(self, path: Path, runs: list[wire.WireField], dtype: str, what: str) -> None:
-        self._path, self._dtype, self._what = path.absolute(), np.dtype(dtype), what
+    def __init__(self, source: FileState, runs: list[wire.WireField], dtype: str, what: str) -> None:
+        self._source, self._path = source, source.path
+        self._dtype, self._what = np.dtype(dtype), what
         width = self._dtype.itemsize
         self._runs = [(run.start, max(run.stride, width)) for run in runs]
         counts = [(run.stop - run.start - width) // max(run.stride, width) + 1 for run in runs]
@@ -132,6 +136,8 @@ class _StoredValues:
                     raise Error(f"{self._path}: the file changed while it was being read")
                 pieces.append(np.ndarray(count, self._dtype, raw, strides=stride))
                 start += count
+        # After the read, so that it covers a file that was overwritten during it too.
+        self._source.refuse_if_changed()
         with np.errstate(all="ignore"):
             values = np.ascontiguousarray(
                 pieces[0] if len(pieces) == 1 else np.concatenate([np.empty(0), *pieces]), FLOAT

@@ -24,6 +24,8 @@ class Dialect:
     """It is inferred if it alone makes the net's blobs fit together."""
     evidence: Callable[[Net], str | None] | None = None
     """What in the net's layers or stored weights reveals it, if anything does."""
+    suspicion: Callable[[Net], str | None] | None = None
+    """A weaker sign, which gives a warning."""
     in_schema: Callable[[Schema], bool] | None = None
     """Whether a fork's own caffe.proto reveals it."""
     fork: str = ""

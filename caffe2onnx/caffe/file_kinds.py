@@ -8,14 +8,11 @@ from caffe2onnx.errors import Error, file_errors
 _ORDER = "the prototxt comes first: caffe2onnx convert deploy.prototxt weights.caffemodel"
 _DOWNLOAD = "download the file itself, from its raw link."
 _UNPACK = ("an archive", "unpack it first.")
+_HDF5 = b"\x89HDF\r\n"
 _SIGNATURES = {
     rb"version https://git-lfs": ("a Git LFS pointer", f"run `git lfs pull`, or {_DOWNLOAD}"),
     rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|head|\?xml|!--)": ("a web page", _DOWNLOAD),
-    rb"\x89HDF\r\n": (
-        "an HDF5 file",
-        "for HDF5 weights, save each blob with h5py, as numpy.save('conv1_0.npy', file['data/conv1/0']), and pass it "
-        "as --blob conv1:0=conv1_0.npy; or, in pycaffe, run caffe.Net(prototxt, h5, caffe.TEST).save(caffemodel).",
-    ),
+    _HDF5: ("HDF5 weights, which hold no definition", _ORDER),
     rb"PK\x03\x04": _UNPACK,
     rb"\x1f\x8b": _UNPACK,
     rb"7z\xbc\xaf|Rar!": _UNPACK,
@@ -36,6 +33,14 @@ def is_caffemodel(path: Path) -> bool:
     """Whether a file given as the net's definition is binary. Raises if it is neither kind."""
     head = _head(path, "a prototxt")
     return bool(_BINARY_NET.match(head) and _CONTROL_BYTES.search(head) and not _TEXT_NET.search(head))
+
+
+def is_hdf5(path: Path) -> bool:
+    with file_errors(path):
+        if not path.is_file():
+            return False
+        with path.open("rb") as file:
+            return file.read(len(_HDF5)) == _HDF5
 
 
 def refuse_other_than_caffemodel(path: Path) -> None:

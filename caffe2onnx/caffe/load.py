@@ -20,7 +20,7 @@ from caffe2onnx.caffe.unknown_fields import refuse_unknown_fields
 from caffe2onnx.caffe.upgrade import upgraded_layers
 from caffe2onnx.caffe.wiring import wire
 from caffe2onnx.errors import Error, did_you_mean, listed, located, quoted
-from caffe2onnx.files import read_text
+from caffe2onnx.files import FileState, read_text
 from caffe2onnx.options import Options
 
 
@@ -32,10 +32,13 @@ class Draft:
     inputs: list[Input]
     caffemodel: Path | None
     is_v1: bool
+    state: FileState
+    """Of the file that defines it, from before it was read."""
 
 
 def read_draft(definition: Path, caffemodel: Path | None, options: Options, traits_of: TraitsOf) -> Draft:
     is_stored = is_caffemodel(definition)
+    state = FileState.of(definition)
     if is_stored and caffemodel is not None:
         raise swapped_arguments(definition)
     message, notes = read_stored_definition(definition, traits_of) if is_stored else (_read_prototxt(definition), [])
@@ -43,6 +46,7 @@ def read_draft(definition: Path, caffemodel: Path | None, options: Options, trai
         inputs, layers = split_inputs(message, _test_time_layers(message, options, traits_of), traits_of)
     deployed, changes = in_test_time_form(layers, inputs, traits_of)
     empty = Net(message.name, str(definition), {item.name: () for item in inputs}, [], [], [*notes, *changes])
+    empty = replace(empty, header_fields=frozenset(entry.name for entry in message.entries))
     net, last_states = wire(empty, deployed, traits_of)
     if is_for_training(layers, inputs, traits_of):
         net = without_scoring(net, inputs)
@@ -55,7 +59,7 @@ def read_draft(definition: Path, caffemodel: Path | None, options: Options, trai
             raise Error("nothing is left to output", "name a blob with --outputs, or check --stage and --level.")
     if options.target == "opencv":
         net = with_layer_names(net, options.outputs)
-    return Draft(net, inputs, definition if is_stored else caffemodel, is_v1=bool(message.layers))
+    return Draft(net, inputs, definition if is_stored else caffemodel, bool(message.layers), state)
 
 
 def _read_prototxt(path: Path) -> Message:

@@ -122,6 +122,8 @@ class Net:
     notes: Sequence[Note] = ()
     """For people. No code depends on them."""
     dialects: frozenset[str] = frozenset()
+    header_fields: frozenset[str] = frozenset()
+    """The names of the fields that its file writes outside the layers."""
     input_types: Mapping[str, str] = field(default_factory=dict)
     """For inputs that are not float32: "uint8" for pictures with their channels last, or "int32"."""
     shapes: Mapping[str, tuple[int | str, ...]] = field(default_factory=dict)

@@ -1,5 +1,6 @@
 """Which fields each of Caffe's messages has, read from a descriptor that protoc compiled."""
 
+import dataclasses
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -25,7 +26,7 @@ class Field:
     """A scalar type, or the full name of a message or an enum."""
     repeated: bool
     default: str | None
-    is_rare: bool = False
+    is_rare: bool = dataclasses.field(default=False, compare=False)
     """From a rare fork, so that another fork may well use its name for something else."""
 
 

@@ -28,7 +28,7 @@ def with_weights(net: Net, stored: list[StoredLayer], supplied: Mapping[str, Pat
     blobs = {layer: dict(enumerate(map(_written_blob, layer.message.blobs))) for layer in net.layers}
     loaded = []
     for layer, item in _paired(namesakes, stored):
-        blobs[layer] = dict(enumerate(item.blobs))
+        blobs[layer] = dict(item.blobs)
         loaded.append(layer)
     repeated = {layer for layer in loaded if layer is not namesakes[layer.name][0]}
     for key, value in supplied.items():

@@ -69,8 +69,10 @@ def notes_of(net: Net, lowered: Net | None = None) -> list[Note]:
     notes = list((lowered or net).notes)
     for question in open_questions(net):
         if question.has_default:
-            default, others = question.answers[0], ", ".join(answer.name for answer in question.answers[1:])
-            notes.append(Note(f"assumed the dialect {default.name}: {default.meaning} (others: {others})"))
+            default, others = question.answers[0], [f"--dialect {answer.name}" for answer in question.answers[1:]]
+            notes.append(
+                Note(f"assumed the dialect {default.name}: {default.meaning}; other forks need {' or '.join(others)}")
+            )
     owners: dict[Note, dict[tuple[str, int], str]] = {}
     for layer in [*net.layers, *(lowered.layers if lowered else ())]:
         for note in layer.notes:

@@ -6,8 +6,10 @@ from functools import partial
 from pathlib import Path
 
 from caffe2onnx.caffe.automatic_crop import with_crop_offsets
-from caffe2onnx.caffe.caffemodel import read_caffemodel
-from caffe2onnx.caffe.dialects import chosen_dialects, open_questions
+from caffe2onnx.caffe.caffemodel import StoredLayer, read_caffemodel
+from caffe2onnx.caffe.dialects import Question, chosen_dialects, open_questions
+from caffe2onnx.caffe.file_kinds import is_hdf5
+from caffe2onnx.caffe.hdf5_weights import read_hdf5_weights
 from caffe2onnx.caffe.inputs import with_input_shapes
 from caffe2onnx.caffe.load import Draft, read_draft
 from caffe2onnx.caffe.net import Net, Note
@@ -34,7 +36,9 @@ def with_random_weights(net: Net) -> Net:
 
 def trace_draft(draft: Draft, options: Options, registry: Registry, on_problem: Callable[[Error], None]) -> Trace:
     """If `on_problem` returns, the step that failed is left out, and the rest is traced as far as it goes."""
-    net = with_weights(draft.net, read_caffemodel(draft.caffemodel) if draft.caffemodel else [], options.blobs)
+    net = with_weights(draft.net, _stored_layers(draft.caffemodel), options.blobs)
+    # One file may hold both the definition and the weights.
+    draft.state.refuse_if_changed()
     net = _with_evident_dialects(net)
     try:
         # After the weights, from which a data layer's channels may follow.
@@ -50,11 +54,25 @@ def trace_draft(draft: Draft, options: Options, registry: Registry, on_problem: 
     return trace(net, registry)
 
 
+def _stored_layers(weights: Path | None) -> list[StoredLayer]:
+    if weights is None:
+        return []
+    return read_hdf5_weights(weights) if is_hdf5(weights) else read_caffemodel(weights)
+
+
 def _with_evident_dialects(net: Net) -> Net:
     for question in open_questions(net):
-        for dialect in question.answers:
-            if dialect.evidence and (reason := dialect.evidence(net)):
-                note = Note(f"inferred the dialect {dialect.name}, since {reason}: {dialect.meaning}")
-                net = replace(net, dialects=net.dialects | {dialect.name}).noting(note)
-                break
+        net = _with_answer(net, question)
+    return net
+
+
+def _with_answer(net: Net, question: Question) -> Net:
+    for dialect in question.answers:
+        if dialect.evidence and (reason := dialect.evidence(net)):
+            note = Note(f"inferred the dialect {dialect.name} ({dialect.meaning}), since {reason}")
+            return replace(net, dialects=net.dialects | {dialect.name}).noting(note)
+    for dialect in question.answers:
+        if dialect.suspicion and (reason := dialect.suspicion(net)):
+            text = f"it looks as if {dialect.meaning}, since {reason}; if so, pass --dialect {dialect.name}"
+            net = net.noting(Note(text, is_warning=True))
     return net

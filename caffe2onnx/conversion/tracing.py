@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from caffe2onnx.caffe.dialects import Dialect, Question, open_questions, questions_about
+from caffe2onnx.caffe.dialects import Dialect, Question, open_questions
 from caffe2onnx.caffe.net import Layer, Net, Note
 from caffe2onnx.conversion.lowering import graph_inputs, lower_layer
 from caffe2onnx.conversion.unsupported import is_supported
@@ -95,6 +95,6 @@ def _attempt(net: Net, registry: Registry) -> Trace:
 def _refuse_if_unclear(layer: Layer, registry: Registry) -> None:
     if not is_supported(layer, registry):
         raise Error("its type is not supported")
-    for question in questions_about(layer):
-        if not (question.has_default or question.answer_among(layer.dialects)):
+    for question in layer.traits.questions:
+        if not (question.has_default or question.answer_among(layer.dialects)) and question.concerns(layer):
             raise question.unanswered()

@@ -14,6 +14,7 @@ from caffe2onnx.errors import ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Dim, Value
 from caffe2onnx.layers.checks import axis_of, can_match, fixed_sizes, shown
+from caffe2onnx.layers.gates import is_gate_of, warn_of_gate
 from caffe2onnx.layers.registry import INTERNAL, converts
 from caffe2onnx.tensor import FLOAT, Array, Tensor
 
@@ -51,8 +52,8 @@ def scale(g: Builder, layer: Layer, x: Value, factor: Value | None = None) -> Va
     )
     if param.bias_term and x.rank == 4 and (affine := _scale_affine(layer, x.shape)):
         return apply_affine(g, x, affine)
-    top = x * _aligned(g, x, g.weights(blobs[0], "scale") if factor is None else factor, param.axis)
-    return top + _aligned(g, x, g.weights(blobs[-1], "bias"), param.axis) if param.bias_term else top
+    top = x * _aligned(g, layer, x, g.weights(blobs[0], "scale") if factor is None else factor, param.axis)
+    return top + _aligned(g, layer, x, g.weights(blobs[-1], "bias"), param.axis) if param.bias_term else top
 
 
 @converts("Bias", precision="half", traits=Traits(keeps_shape=True, channel_affine=_bias_affine))
@@ -60,7 +61,7 @@ def bias(g: Builder, layer: Layer, x: Value, shift: Value | None = None) -> Valu
     param = layer.bias_param
     if shift is None:
         shift = g.weights(take_weights(layer, Weight(_learnt_sizes(x, param), param.get("filler")))[0], "bias")
-    return x + _aligned(g, x, shift, param.axis)
+    return x + _aligned(g, layer, x, shift, param.axis)
 
 
 @converts("FoldedScale", origin=INTERNAL, precision="half", traits=_SCALE)
@@ -100,11 +101,14 @@ def _learnt_sizes(x: Value, param: Message) -> list[int]:
     return fixed_sizes(x, start, None if param.num_axes == -1 else start + param.num_axes)
 
 
-def _aligned(g: Builder, x: Value, operand: Value, axis: int) -> Value:
+def _aligned(g: Builder, layer: Layer, x: Value, operand: Value, axis: int) -> Value:
     """Caffe aligns shapes from `axis`, and ONNX from the right."""
     if operand.rank == 0:
         return operand
     start = axis_of(x, axis)
+    if start <= 1 and is_gate_of(operand, x):
+        warn_of_gate(layer)
+        return operand
     if not can_match(x.shape[start : start + operand.rank], operand.shape):
         raise ShapeError(f"the shape {shown(operand.shape)} does not match {shown(x.shape)} from axis {start}")
     return g.reshape(operand, [*g.sizes(operand), *[1] * (x.rank - start - operand.rank)])

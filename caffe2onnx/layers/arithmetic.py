@@ -9,6 +9,7 @@ from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Value
 from caffe2onnx.layers.checks import axis_of, can_match, require_same_shape, shown
+from caffe2onnx.layers.gates import is_gate_of, warn_of_gate
 from caffe2onnx.layers.registry import converts
 
 
@@ -22,7 +23,10 @@ def eltwise(g: Builder, layer: Layer, x: Value, *more: Value) -> Value:
     param, bottoms = layer.eltwise_param, [x, *more]
     if not more and param.operation != "SUM":
         raise Error(f"has 1 bottom; expected at least 2 for {param.operation}")
-    require_same_shape(*bottoms)
+    full = [bottom for bottom in bottoms if not any(is_gate_of(bottom, other) for other in bottoms)]
+    require_same_shape(*full)
+    if len(full) < len(bottoms):
+        warn_of_gate(layer)
     if param.coeff and (len(param.coeff) != len(bottoms) or param.operation == "PROD"):
         raise Error(
             f"coeff has {len(param.coeff)} values; expected none, or for SUM one for each of {len(bottoms)} bottoms"

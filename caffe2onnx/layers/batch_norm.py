@@ -12,15 +12,22 @@ from caffe2onnx.errors import Error
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Dim, Value
 from caffe2onnx.layers.affine import apply_affine, values_of
+from caffe2onnx.layers.batch_norm_dialects import (
+    NVCAFFE_014,
+    NVCAFFE_015,
+    NVCAFFE_016,
+    WHICH_BATCH_NORM,
+    has_count_of_zero,
+    has_nvcaffe_fields,
+    hides_its_order,
+)
 from caffe2onnx.layers.checks import fixed
 from caffe2onnx.layers.registry import LITERAL, RECORDED, converts
 from caffe2onnx.tensor import Array
 
 
-def _is_nvcaffe_015(layer: Layer) -> bool:
-    """Its blobs are scale, shift, mean, variance and a counter."""
-    sizes = [layer.stored[index].tensor.size for index in sorted(layer.stored)]
-    return len(sizes) == 5 and sizes[4] == 1 and sizes[2] > 1
+def _five_blobs_of(layer: Layer, dialect: str) -> bool:
+    return dialect in layer.dialects and len(layer.stored) == 5
 
 
 def _learnt_blobs(layer: Layer) -> int:
@@ -36,7 +43,7 @@ def _learnt_blobs(layer: Layer) -> int:
 def _uses_stored_statistics(layer: Layer) -> bool:
     param = layer.batch_norm_param
     # At test time NVCaffe does, whatever use_global_stats says.
-    if param.scale_bias or param.has("scale_filler"):
+    if has_nvcaffe_fields(layer) or NVCAFFE_016 in layer.dialects or _five_blobs_of(layer, NVCAFFE_014):
         return not layer.is_training
     return bool(param.get("use_global_stats", not layer.is_training))
 
@@ -46,11 +53,14 @@ def _affine(layer: Layer, shape: Sequence[Dim]) -> ChannelAffine | None:
         return None
     param = layer.batch_norm_param
     blobs = [values_of(blob) for blob in layer.blobs]
-    if _is_nvcaffe_015(layer):
+    if _five_blobs_of(layer, NVCAFFE_014):
+        return standardising(blobs[3], blobs[4] + 1e-4).then(ChannelAffine(blobs[0], blobs[1]))
+    if _five_blobs_of(layer, NVCAFFE_015):
         return standardising(blobs[2], blobs[3] + param.eps).then(ChannelAffine(blobs[0], blobs[1]))
     mean, variance, count, *learnt = blobs
     # Intel's writes bias_filler too. NVCaffe's count stays at 1.
-    if learnt and (param.scale_bias or param.has("scale_filler") or (param.has("bias_filler") and count[0] == 1)):
+    is_nvcaffe = learnt and (has_nvcaffe_fields(layer) or (param.has("bias_filler") and count[0] == 1))
+    if is_nvcaffe or (NVCAFFE_016 in layer.dialects and not count[0]):
         # NVCaffe stores plain averages, and has a floor under eps.
         affine = standardising(mean, variance + max(param.eps, 1e-5))
     else:
@@ -71,16 +81,20 @@ _FORK_SIGNS: dict[str | int, str] = {
     origin="BVLC, NVCaffe, Intel",
     checked_against=f"{RECORDED}; the forms with a scale against OpenCV 4 or {LITERAL}",
     precision="half",
-    traits=Traits(fork_signs=_FORK_SIGNS, keeps_shape=True, channel_affine=_affine),
+    traits=Traits(questions=[WHICH_BATCH_NORM], fork_signs=_FORK_SIGNS, keeps_shape=True, channel_affine=_affine),
 )
 def batch_norm(g: Builder, layer: Layer, x: Value) -> Value:
     param = layer.batch_norm_param
     channels = [fixed(x, 1) if x.rank > 1 else 1]
     mean, positive, count = Weight(channels), Weight(channels, random_range=POSITIVE), Weight([1], random_range=(1, 1))
-    if _is_nvcaffe_015(layer):
+    if _five_blobs_of(layer, NVCAFFE_014):
+        take_weights(layer, positive, mean, count, mean, positive)
+    elif _five_blobs_of(layer, NVCAFFE_015):
         take_weights(layer, positive, mean, mean, positive, count)
     elif _uses_stored_statistics(layer) or layer.stored or _learnt_blobs(layer):
         take_weights(layer, mean, positive, count, *[positive, mean][: _learnt_blobs(layer)])
+    if _uses_stored_statistics(layer) and not WHICH_BATCH_NORM.answer_among(layer.dialects):
+        _warn_of_nvcaffe(layer)
     if affine := _affine(layer, x.shape):
         return apply_affine(g, x, affine)
     if len(layer.blobs) > 3:
@@ -89,6 +103,19 @@ def batch_norm(g: Builder, layer: Layer, x: Value) -> Value:
             "pass --set LAYER.use_global_stats=true to use the stored statistics.",
         )
     return by_batch_statistics(g, layer, x, param.eps)
+
+
+def _warn_of_nvcaffe(layer: Layer) -> None:
+    if hides_its_order(layer):
+        layer.warn(
+            "has one channel, so its five blobs do not show their order; took them as mean, variance, count, scale "
+            f"and shift. If NVCaffe 0.15 saved them, pass --dialect {NVCAFFE_015}"
+        )
+    elif has_count_of_zero(layer):
+        layer.warn(
+            "has a count of 0 beside real variances, for which BVLC Caffe takes the mean and variance as 0. "
+            f"If NVCaffe 0.16 saved it, pass --dialect {NVCAFFE_016}"
+        )
 
 
 def standardising(mean: Array, variance: Array) -> ChannelAffine:

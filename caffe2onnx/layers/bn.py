@@ -4,23 +4,16 @@ from collections.abc import Sequence
 
 from caffe2onnx.caffe.binding import POSITIVE, Weight, take_weights
 from caffe2onnx.caffe.channel_affine import ChannelAffine
-from caffe2onnx.caffe.dialects import Dialect, Question
 from caffe2onnx.caffe.net import Layer
 from caffe2onnx.caffe.traits import Traits
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Dim, Value
 from caffe2onnx.layers.affine import apply_affine, values_of
 from caffe2onnx.layers.batch_norm import by_batch_statistics, standardising
+from caffe2onnx.layers.bn_dialects import FOURTH_BLOB, has_stored_statistics
 from caffe2onnx.layers.checks import fixed
 from caffe2onnx.layers.layout import with_four_axes
 from caffe2onnx.layers.registry import converts
-
-
-def has_stored_statistics(bn: Layer) -> bool:
-    """Whether a BN layer is PSPNet's, with four blobs, and not SegNet's, with two."""
-    if bn.stored:
-        return len(bn.stored) > 2
-    return bool(bn.bn_param.has("slope_filler", "bias_filler", "momentum", "eps", "frozen"))
 
 
 def _affine(layer: Layer, shape: Sequence[Dim]) -> ChannelAffine | None:
@@ -36,15 +29,8 @@ def _affine(layer: Layer, shape: Sequence[Dim]) -> ChannelAffine | None:
     return standardising(mean, spread + param.eps).then(ChannelAffine(factor, shift))
 
 
-_FOURTH_BLOB = Question(
-    [
-        Dialect("bn-variance", "BN's fourth blob is the variance"),
-        Dialect("bn-inverse-std", "BN's fourth blob is the inverse of the standard deviation"),
-    ],
-    concerns=has_stored_statistics,
-)
 _TRAITS = Traits(
-    questions=[_FOURTH_BLOB],
+    questions=[FOURTH_BLOB],
     fork_signs={"bn_param.bn_mode": "SegNet", "bn_param.shift_filler": "SegNet", "bn_param.slope_filler": "PSPNet"},
     keeps_shape=True,
     channel_affine=_affine,

@@ -8,6 +8,7 @@ import numpy as np
 
 from caffe2onnx.caffe.binding import Weight, take_weights
 from caffe2onnx.caffe.channel_affine import ChannelAffine
+from caffe2onnx.caffe.fillers import BILINEAR_PEAK
 from caffe2onnx.caffe.message import Message
 from caffe2onnx.caffe.net import Layer
 from caffe2onnx.caffe.traits import Move, Traits, always
@@ -48,6 +49,7 @@ def _stored_channels(layer: Layer) -> int | None:
 
 _DEPTHWISE = Traits(blocks=["convolution_param"], learns=True, rescaled=_rescaled)
 _CONVOLUTION = Traits(
+    questions=[BILINEAR_PEAK],
     fork_signs={
         "convolution_param.hole": "DeepLab",
         "convolution_param.hole_h": "DeepLab",
@@ -61,6 +63,7 @@ _CONVOLUTION = Traits(
     rescaled=_rescaled,
 )
 _DECONVOLUTION = Traits(
+    questions=[BILINEAR_PEAK],
     blocks=["convolution_param"],
     learns=True,
     is_unsafe_in_place=always,

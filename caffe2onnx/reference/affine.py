@@ -22,16 +22,19 @@ def bias(layer: Layer, x: Array, shift: Array | None = None) -> Array:
 @computes("BatchNorm")
 def batch_norm(layer: Layer, x: Array) -> Array:
     param = layer.batch_norm_param
+    has_five = len(layer.blobs) == 5
+    is_014, is_016 = has_five and "nvcaffe014-batchnorm" in layer.dialects, "nvcaffe016-batchnorm" in layer.dialects
     is_nvcaffe = param.scale_bias or param.has("scale_filler")
-    if not (is_nvcaffe or param.get("use_global_stats", not layer.is_training)):
+    if not (is_nvcaffe or is_014 or is_016 or param.get("use_global_stats", not layer.is_training)):
         return _by_batch(x, param.eps)
     blobs, eps = _per_channel(layer, x), param.eps
-    if len(blobs) == 5 and blobs[4].size == 1 < blobs[2].size:
-        # NVCaffe 0.15 has an order of its own.
+    if is_014:
+        learnt, (mean, variance), eps = blobs[:2], blobs[3:], 1e-4
+    elif has_five and "nvcaffe015-batchnorm" in layer.dialects:
         *learnt, mean, variance, _ = blobs
     else:
         mean, variance, count, *learnt = blobs
-        if learnt and (is_nvcaffe or (param.has("bias_filler") and count == 1)):
+        if (is_016 and count == 0) or (learnt and (is_nvcaffe or (param.has("bias_filler") and count == 1))):
             # Later NVCaffe ignores the count.
             eps = max(eps, 1e-5)
         else:
@@ -58,7 +61,8 @@ def bn(layer: Layer, x: Array) -> Array:
 
 
 def _from_axis(operand: Array, x: Array, axis: int) -> Array:
-    if operand.ndim == 0:
+    # An operand with all the axes is the whole blob, or a gate of one value for each channel.
+    if operand.ndim in (0, x.ndim):
         return operand
     return operand.reshape(*operand.shape, *[1] * (len(x.shape[axis:]) - operand.ndim))
 

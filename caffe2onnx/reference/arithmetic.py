@@ -9,7 +9,7 @@ from caffe2onnx.tensor import Array
 
 @computes("Eltwise")
 def eltwise(layer: Layer, *bottoms: Array) -> Array:
-    param = layer.eltwise_param
+    param, bottoms = layer.eltwise_param, tuple(np.broadcast_arrays(*bottoms))
     if param.operation == "SUM":
         return np.asarray(sum(coeff * x for coeff, x in zip(param.coeff or [1] * len(bottoms), bottoms, strict=True)))
     return np.asarray(np.max(bottoms, axis=0) if param.operation == "MAX" else np.prod(bottoms, axis=0))

@@ -70,7 +70,7 @@ def test_a_written_constant_filler_stands_in_with_a_warning(tmp_path):
     assert_matches(run(model, {"data": X})["s"], X * 2.5)
 
 
-@pytest.mark.parametrize("filler", ["", 'filler { type: "gaussian" }', 'filler { type: "bilinear" }'])
+@pytest.mark.parametrize("filler", ["", 'filler { type: "gaussian" }', 'filler { type: "xavier" }'])
 def test_no_other_filler_stands_in(tmp_path, filler):
     with pytest.raises(caffe2onnx.Error, match=r'layer "s" \(Scale\): no weights'):
         outputs(tmp_path, layer("s", "Scale", params=f"scale_param {{ {filler} }}"), {"other": []})
