@@ -42,6 +42,8 @@ class OutputForms:
     paddings: list[Padding] = field(default_factory=list)
     counts: list[str] = field(default_factory=list)
     """The model's outputs that are no blobs."""
+    declared_shapes: dict[str, list[int]] = field(default_factory=dict)
+    """The prototxt's, for inputs that the target has left open."""
 
     @classmethod
     def of(cls, metadata: Mapping[str, str]) -> "OutputForms":
@@ -50,8 +52,9 @@ class OutputForms:
         try:
             stored = json.loads(metadata[OUTPUTS_KEY])
             outputs = [Output(**item) for item in stored["outputs"]]
-            return cls(outputs, [Padding(**item) for item in stored["paddings"]], list(stored["counts"]))
-        except (ValueError, TypeError, KeyError, RecursionError):
+            shapes = {name: [int(size) for size in shape] for name, shape in stored["declared_shapes"].items()}
+            return cls(outputs, [Padding(**item) for item in stored["paddings"]], list(stored["counts"]), shapes)
+        except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError):
             raise _damaged() from None
 
     def to_metadata(self) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """Runs a layer's converter, and does for it all that every layer needs."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -18,14 +18,18 @@ from caffe2onnx.layers.registry import Converter, Registry, registered_type
 from caffe2onnx.options import Options
 from caffe2onnx.tensor import FLOAT
 
+LowerLayer = Callable[[Builder, Layer, Converter, Mapping[str, Value], bool], tuple[dict[str, Value], Layer]]
 
-def lower(g: Builder, net: Net, registry: Registry, options: Options) -> tuple[Graph, Net]:
+
+def lower(
+    g: Builder, net: Net, registry: Registry, options: Options, lower_one: LowerLayer | None = None
+) -> tuple[Graph, Net]:
     """The graph, and the net with whatever its converters noted at these sizes."""
     inputs = graph_inputs(g, net, options.dynamic)
     blobs, layers = dict(inputs), []
     for layer in net.layers:
         with located(net.place(layer)):
-            tops, lowered = lower_layer(g, layer, registry[registered_type(layer)], blobs, options.fp16)
+            tops, lowered = (lower_one or lower_layer)(g, layer, registry[registered_type(layer)], blobs, options.fp16)
         blobs.update(tops)
         layers.append(lowered)
     outputs = {}

@@ -47,7 +47,7 @@ def build_model(plan: Plan) -> Model:
         raise Error(
             f"the installed onnx does not know opset {options.opset}", "upgrade onnx, or choose a lower --opset."
         )
-    g, graph, net = built_for_destination(plan, rewritten_net(plan.net, options))
+    g, graph, net = built_for_destination(rewritten_net(plan.net, options), plan.registry, options)
     graph = in_opset(rewritten_graph(g, graph, net, options), options.opset)
     folded = sum(len(layer.folded) for layer in net.layers)
     release = version("caffe2onnx")

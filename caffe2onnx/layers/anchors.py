@@ -11,9 +11,8 @@ import numpy as np
 
 from caffe2onnx.caffe.message import Message
 from caffe2onnx.errors import Error, ShapeError
-from caffe2onnx.graph.builder import END, Builder
+from caffe2onnx.graph.builder import END, TOP_K_FILLER, Builder
 from caffe2onnx.graph.model import Value
-from caffe2onnx.graph.operators.detection_output import LOWEST
 from caffe2onnx.graph.operators.suppression import surviving
 from caffe2onnx.layers.checks import can_match, fixed, require_axes, shown
 from caffe2onnx.tensor import FLOAT, Array
@@ -136,7 +135,7 @@ def unsuppressed(g: Builder, boxes: Value, order: Value, is_candidate: Value, th
 def chosen(g: Builder, found: Candidates, is_allowed: Value, param: Message, fields: Sequence[str] = _FIELDS) -> Value:
     """Indices of the best allowed boxes. `fields` name a limit, suppression's threshold, and a second limit."""
     before, threshold, after = (getattr(param, name) for name in fields)
-    order = best(g, g.Where(is_allowed, found.scores, LOWEST), before, fields[0])
+    order = best(g, g.Where(is_allowed, found.scores, TOP_K_FILLER), before, fields[0])
     return unsuppressed(g, found.boxes, order, g.Gather(is_allowed, order, axis=0), threshold, after)
 
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from caffe2onnx.caffe.net import Net
+from caffe2onnx.caffe.placeholders import is_placeholder
 from caffe2onnx.errors import quoted
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.detections import Rows
@@ -40,7 +41,8 @@ def for_opencv(g: Builder, graph: Graph, net: Net) -> Graph:
             f"began with {quoted(names[others[0]])}; ask for several outputs by their names"
         )
     graph = with_outputs(g, graph, {names[blob]: values[blob] for blob in (last, *others)})
-    recorded = OutputForms([forms[blob] for blob in net.outputs]).to_metadata()
+    shapes = {name: list(shape) for name, shape in net.inputs.items() if not is_placeholder(shape)}
+    recorded = OutputForms([forms[blob] for blob in net.outputs], declared_shapes=shapes).to_metadata()
     return replace(graph, metadata=graph.metadata | recorded, notes=notes, warnings=warnings)
 
 

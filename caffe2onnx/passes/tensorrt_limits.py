@@ -49,8 +49,13 @@ def _problems(node: Node, limit: str) -> Iterator[str]:
         yield f"TensorRT has no {node.op}; {_CUT}"
     elif node.op == "MaxPool" and len(node.outputs) > 1:
         yield f"TensorRT's MaxPool gives no indices; {_CUT}"
-    elif node.op == "Loop" and node.inputs[0] and node.inputs[0].constant is None:
-        yield "its Loop's length is open, and TensorRT needs a fixed one; leave --dynamic out"
+    elif node.op == "Loop" and _collects_an_open_number(node):
+        yield "TensorRT needs a fixed number of steps here; leave --dynamic out"
+
+
+def _collects_an_open_number(loop: Node) -> bool:
+    """Its inputs are the trips, a condition and its state. Its outputs are that state and what it collects."""
+    return any(isinstance(collected.shape[0], str) for collected in loop.outputs[len(loop.inputs) - 2 :])
 
 
 def _may_exceed(count: Dim, most: int, node: Node) -> bool:

@@ -1,6 +1,6 @@
 """A model's inputs for one picture, with whatever preprocessing the model does not do itself."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,9 +32,16 @@ class Feed:
 
 
 def feed_for(
-    session: InferenceSession, picture: Image.Image, asked: Mapping[str, Any], recorded: Mapping[str, Any]
+    session: InferenceSession,
+    picture: Image.Image,
+    asked: Mapping[str, Any],
+    recorded: Mapping[str, Any],
+    shapes: Mapping[str, Sequence[int]],
 ) -> Feed:
-    """`asked` holds the keywords of `picture_input` that the user gave, and `recorded` the model's options."""
+    """`asked` holds the keywords of `picture_input` that the user gave, and `recorded` the model's options.
+
+    An input takes its shape from `shapes` if it is there, and otherwise from the model.
+    """
     by_model = {step: recorded[step] for step in STEPS if step in recorded}
     by_run = _remaining(asked, by_model)
     if not (items := session.get_inputs()):
@@ -45,7 +52,7 @@ def feed_for(
     with located(f"input {quoted(target.name)}"):
         array = picture_input(
             picture,
-            target.shape,
+            shapes.get(target.name, target.shape),
             mean=by_run.get("mean"),
             mean_per_channel=bool(asked.get("mean_per_channel")),
             scale=by_run.get("scale"),

@@ -12,6 +12,7 @@ from PIL import Image
 from caffe2onnx.caffe.labels import Labels
 from caffe2onnx.errors import Error, located, quoted
 from caffe2onnx.metadata import recorded_options
+from caffe2onnx.output_forms import OutputForms
 from caffe2onnx.results.detections import read_detections
 from caffe2onnx.results.feed import Feed, feed_for
 from caffe2onnx.results.findings import Findings, read_findings
@@ -84,8 +85,9 @@ def infer(
     labels = labels_for(model, metadata, labels_file)
     with located(model):
         recorded = recorded_options(metadata)
-        feed = feed_for(loaded, picture, preprocessing, recorded)
-        outputs = _outputs(loaded, feed)
+        forms = OutputForms.of(metadata)
+        feed = feed_for(loaded, picture, preprocessing, recorded, forms.declared_shapes)
+        outputs = forms.restored(_outputs(loaded, feed), feed.shape[0])
     yolo_format = recorded.get("yolo_format", "rows") if "yolo_cfg" in recorded else None
     if detections := read_detections(outputs, picture.size, threshold, yolo_format):
         detections = replace(detections, found=detections.found[:most_detections])

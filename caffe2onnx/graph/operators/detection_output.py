@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from caffe2onnx.graph.builder import Builder
+from caffe2onnx.graph.builder import TOP_K_FILLER, Builder
 from caffe2onnx.graph.detections import Decoded, Rows
 from caffe2onnx.graph.model import INT64, Size, Value
 from caffe2onnx.graph.operators.call import Attributes, Operator
@@ -135,7 +135,7 @@ def _body(
 def _best_of_each_image(g: Builder, scores: Value, kept: Value, most: Size) -> Value:
     images, each = g.size(scores, 0), g.count(scores, 1)
     kept = g.reshape(kept, [images, each])
-    ranked = g.Where(g.Greater(kept, 0.5), g.reshape(scores, [images, each]), LOWEST)
+    ranked = g.Where(g.Greater(kept, 0.5), g.reshape(scores, [images, each]), TOP_K_FILLER)
     _, place = g.top_k(ranked, g.smaller(most, each), limit="keep_top_k")
     places = g.reshape(place + g.Unsqueeze(g.arange(images, INT64) * each, [1]), [-1])
     return g.reshape(kept, [-1]) * marked(g, places, images * each)

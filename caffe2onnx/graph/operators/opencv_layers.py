@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from caffe2onnx.graph.builder import Builder
+from caffe2onnx.graph.builder import TOP_K_FILLER, Builder
 from caffe2onnx.graph.detections import Decoded, Rows
 from caffe2onnx.graph.finish import finish
 from caffe2onnx.graph.model import OPENCV_DOMAIN, Function, Value
@@ -36,13 +36,13 @@ def detection_layer(g: Builder, found: Value, rows: Rows, most: int) -> Value:
     table, count = g.Squeeze(found, [0, 1]), g.size(found, 2)
     image, label, score = (g.slice(table, 1, column, column + 1) for column in range(3))
     is_its_image = g.Equal(image, g.reshape(g.arange(rows.images, FLOAT), [rows.images, 1, 1]))
-    scores = g.Where(is_its_image & g.Equal(label, g.arange(rows.classes, FLOAT)), score, LOWEST)
+    scores = g.Where(is_its_image & g.Equal(label, g.arange(rows.classes, FLOAT)), score, TOP_K_FILLER)
     boxes = g.Expand(g.slice(table, 1, 3, 7), [rows.images, 1, count, 4])
     settings = {
         "num_classes": rows.classes,
         "share_location": 1,
         "background_label_id": -1,
-        "confidence_threshold": LOWEST,
+        "confidence_threshold": TOP_K_FILLER,
         "nms_threshold": _NO_SUPPRESSION,
         "top_k": -1,
         "clip": BoxClip.NEVER,
