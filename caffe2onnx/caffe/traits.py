@@ -10,9 +10,12 @@ from caffe2onnx.caffe.channel_affine import ChannelAffine
 from caffe2onnx.caffe.dialects import Question
 from caffe2onnx.caffe.message import Message
 from caffe2onnx.caffe.windows import Window
+from caffe2onnx.tensor import Array
 
 if TYPE_CHECKING:
-    from caffe2onnx.caffe.net import Layer
+    from numpy.random import Generator
+
+    from caffe2onnx.caffe.net import Layer, Net
 
 
 def always(_: object) -> bool:
@@ -33,6 +36,25 @@ class Move:
 
 def unmoved(_: Layer) -> Move:
     return Move(Window([1, 1], [1, 1], [0, 0], [1, 1]))
+
+
+@dataclass(frozen=True)
+class Bottom:
+    """A bottom for which `validate` needs values."""
+
+    net: Net
+    layer: Layer
+    position: int
+    shape: tuple[int, ...]
+    random: Generator
+
+    @property
+    def first_shape(self) -> list[int]:
+        """That of the layer's first bottom, with 1 for a size that depends on the data."""
+        return [size if isinstance(size, int) else 1 for size in self.net.shapes[self.layer.bottoms[0]]]
+
+
+MakeUp = Callable[[Bottom], Array | None]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,6 +103,20 @@ class Traits:
     """What it does to a bottom of this shape, if that is one multiplication and addition for each channel."""
     rescaled: Callable[[Layer, int, ChannelAffine], Layer | None] | None = None
     """For a type that is linear in its channels: the layer, on a bottom of this rank, with that done to its top."""
+
+    # Validation.
+    decision: Literal["none", "exact", "rounded", "rows"] = "none"
+    """Whether a top can jump when a bottom moves by a rounding error. An "exact" layer compares its bottoms as they
+    are. A "rounded" one computes what it compares, so two right implementations can differ on the same bottoms.
+    "rows" is a rounded one whose tops are lists of boxes."""
+    index_tops: Callable[[Layer], Sequence[str]] = lambda _: ()
+    """The tops that hold indices, which must be exact. A layer that has some makes a decision."""
+    made_up_bottom: MakeUp | None = None
+    """Values for a bottom that holds indices, flags, sizes, scores or boxes: see layers/made_up.py."""
+    needs_positive: Callable[[Layer], bool] = never
+    """Whether a bottom below 0 gives NaN."""
+    rearranges: bool = False
+    """Its tops hold the values of its one bottom, so a made-up input has to suit their readers."""
 
     def owns(self, block: str, layer_type: str) -> bool:
         return block in self.blocks or is_named_after(block, layer_type)

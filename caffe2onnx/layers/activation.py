@@ -6,7 +6,7 @@ import numpy as np
 
 from caffe2onnx.caffe.binding import Weight, take_weights
 from caffe2onnx.caffe.net import Layer
-from caffe2onnx.caffe.traits import ELEMENTWISE, Traits
+from caffe2onnx.caffe.traits import ELEMENTWISE, Traits, always
 from caffe2onnx.errors import Error
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Value
@@ -93,12 +93,12 @@ def clip(g: Builder, layer: Layer, x: Value) -> Value:
     return g.Clip(x, param.min, max(param.min, param.max))
 
 
-@converts("Threshold", traits=ELEMENTWISE)
+@converts("Threshold", traits=Traits(keeps_shape=True, decision="exact"))
 def threshold(g: Builder, layer: Layer, x: Value) -> Value:
     return g.cast(g.Greater(x, layer.threshold_param.threshold))
 
 
-@converts("Power", traits=ELEMENTWISE)
+@converts("Power", traits=Traits(keeps_shape=True, needs_positive=lambda layer: bool(layer.power_param.power % 1)))
 def power(g: Builder, layer: Layer, x: Value) -> Value:
     param = layer.power_param
     if param.power * param.scale == 0:
@@ -122,7 +122,7 @@ def exp(g: Builder, layer: Layer, x: Value) -> Value:
     return g.Exp(x * (param.scale * factor) + param.shift * factor)
 
 
-@converts("Log", traits=ELEMENTWISE)
+@converts("Log", traits=Traits(keeps_shape=True, needs_positive=always))
 def log(g: Builder, layer: Layer, x: Value) -> Value:
     param = layer.log_param
     if param.base == 1:

@@ -80,7 +80,15 @@ def _explain_other_input_size(layer: Layer, x: Value, inputs: int, outputs: int)
         )
 
 
-@converts("Embed", traits=Traits(learns=True, is_unsafe_in_place=always))
+@converts(
+    "Embed",
+    traits=Traits(
+        learns=True,
+        is_unsafe_in_place=always,
+        decision="exact",
+        made_up_bottom=lambda bottom: bottom.random.integers(bottom.layer.embed_param.input_dim, size=bottom.shape),
+    ),
+)
 def embed(g: Builder, layer: Layer, x: Value) -> Value:
     param = layer.embed_param
     table, *bias = take_weights(

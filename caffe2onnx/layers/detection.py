@@ -19,6 +19,7 @@ from caffe2onnx.graph.operators.detection_output import (
     detection_output_with_columns,
     with_one_blank_row,
 )
+from caffe2onnx.layers import made_up
 from caffe2onnx.layers.checks import can_match, fixed, require_axes, require_positive, shown
 from caffe2onnx.layers.forks.textboxes import quadrilaterals, rotated_boxes
 from caffe2onnx.layers.registry import INTERNAL, LITERAL, RECORDED, converts
@@ -32,7 +33,12 @@ from caffe2onnx.tensor import FLOAT
     origin="SSD, RefineDet, TextBoxes++; with one bottom, the YOLOv2 heads of gklz1982 and BirdeeChen",
     limits="refuses boxes in pixels (`normalized_bbox: false`)",
     checked_against=RECORDED,
-    traits=Traits(questions=[WHICH_SSD], fork_signs={4: "RefineDet", 5: "RefineDet"}),
+    traits=Traits(
+        questions=[WHICH_SSD],
+        fork_signs={4: "RefineDet", 5: "RefineDet"},
+        decision="rows",
+        made_up_bottom=made_up.by_position({1: made_up.probabilities, 2: made_up.priors, 3: made_up.probabilities}),
+    ),
 )
 def detections(g: Builder, layer: Layer, locations: Value, *more: Value) -> Value:
     param = layer.detection_output_param
@@ -56,7 +62,13 @@ def detections(g: Builder, layer: Layer, locations: Value, *more: Value) -> Valu
     return with_one_blank_row(g, rows) if "textboxes" in layer.dialects else rows
 
 
-@converts("DetectionOutputExtended", origin="OpenVINO toolbox", limits="two classes", checked_against=LITERAL)
+@converts(
+    "DetectionOutputExtended",
+    origin="OpenVINO toolbox",
+    limits="two classes",
+    checked_against=LITERAL,
+    traits=Traits(decision="rows", made_up_bottom=made_up.by_position({1: made_up.probabilities, 2: made_up.priors})),
+)
 def detections_with_cells(g: Builder, layer: Layer, locations: Value, scores: Value, priors: Value) -> Value:
     """Each row ends in the anchor, column and row that it came from. The offsets have their channels last."""
     param, priors = layer.detection_output_param, _first_priors(g, priors)

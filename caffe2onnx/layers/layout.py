@@ -13,7 +13,7 @@ from caffe2onnx.layers.checks import axis_of, can_match, fixed, pinned, require_
 from caffe2onnx.layers.registry import INTERNAL, converts
 
 
-@converts("Split", precision="either", traits=Traits(keeps_shape=True, shares_memory=always))
+@converts("Split", precision="either", traits=Traits(keeps_shape=True, shares_memory=always, rearranges=True))
 def split(g: Builder, layer: Layer, x: Value) -> list[Value]:
     return [x] * len(layer.tops)
 
@@ -29,7 +29,7 @@ def shared_memory(g: Builder, layer: Layer, written: Value, view: Value) -> Valu
     return g.reshape(written, g.sizes(view))
 
 
-@converts("Flatten", precision="either", traits=Traits(shares_memory=always))
+@converts("Flatten", precision="either", traits=Traits(shares_memory=always, rearranges=True))
 def flatten(g: Builder, layer: Layer, x: Value) -> Value:
     param = layer.flatten_param
     start, stop = axis_of(x, param.axis), axis_of(x, param.end_axis, "end_axis") + 1
@@ -43,7 +43,7 @@ def flatten(g: Builder, layer: Layer, x: Value) -> Value:
     "Reshape",
     limits="pins a varying size that it neither copies with 0 nor infers with -1",
     precision="either",
-    traits=Traits(shares_memory=always),
+    traits=Traits(shares_memory=always, rearranges=True),
 )
 def reshape(g: Builder, layer: Layer, x: Value) -> Value:
     param = layer.reshape_param
@@ -82,7 +82,10 @@ def _keeps_order(layer: Message) -> bool:
 
 
 @converts(
-    "Permute", origin="SSD", precision="either", traits=Traits(is_unsafe_in_place=always, shares_memory=_keeps_order)
+    "Permute",
+    origin="SSD",
+    precision="either",
+    traits=Traits(is_unsafe_in_place=always, shares_memory=_keeps_order, rearranges=True),
 )
 def permute(g: Builder, layer: Layer, x: Value) -> Value:
     order = layer.permute_param.order
@@ -109,7 +112,11 @@ def concat(g: Builder, layer: Layer, x: Value, *more: Value) -> Value:
     return g.concat([x, *more], axis)
 
 
-@converts("Slice", precision="either", traits=Traits(moves=unmoved, shares_memory=lambda layer: len(layer.top) == 1))
+@converts(
+    "Slice",
+    precision="either",
+    traits=Traits(moves=unmoved, shares_memory=lambda layer: len(layer.top) == 1, rearranges=True),
+)
 def slice_(g: Builder, layer: Layer, x: Value) -> list[Value]:
     param, count = layer.slice_param, len(layer.tops)
     axis = _axis_or_legacy_dim(x, param, "slice_dim")
@@ -126,7 +133,7 @@ def slice_(g: Builder, layer: Layer, x: Value) -> list[Value]:
     return g.op("Split", x, [stop - start for start, stop in itertools.pairwise(edges)], axis=axis, outputs=count)
 
 
-@converts("Tile", precision="either")
+@converts("Tile", precision="either", traits=Traits(rearranges=True))
 def tile(g: Builder, layer: Layer, x: Value) -> Value:
     param = layer.tile_param
     require_positive(tiles=param.tiles)

@@ -48,6 +48,7 @@ _TRAITS = Traits(
     questions=[_SIZES],
     fork_signs={"pooling_param.ceil_mode": "BVLC with ceil_mode", "pooling_param.avg_include_pad": "Intel"},
     is_unsafe_in_place=always,
+    index_tops=lambda layer: layer.tops[1:],
     moves=lambda layer: Move(pooling_window(layer.pooling_param)),
 )
 

@@ -10,6 +10,7 @@ from caffe2onnx.caffe.param_str import numeric_settings
 from caffe2onnx.errors import Error
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Value
+from caffe2onnx.layers import made_up
 from caffe2onnx.layers.anchors import (
     ONE_IMAGE,
     as_rois,
@@ -39,6 +40,7 @@ _CTPN_HEIGHTS = (11, 16, 23, 33, 48, 68, 97, 139, 198, 283)
     limits=f"{ONE_IMAGE}; the limits that its configuration file holds are `proposal_param`'s fields, for `--set`; "
     "FPN's repeats its regions in order, where the fork does so at random",
     checked_against=f"{RECORDED}; FPN's against {LITERAL}",
+    traits=made_up.PROPOSES,
 )
 def python_proposals(g: Builder, layer: Layer, *bottoms: Value) -> list[Value]:
     if len(bottoms) == PYRAMID_BOTTOMS:
@@ -70,6 +72,7 @@ def suppressed_proposals(
     origin="SSH",
     limits=f"{ONE_IMAGE}; `--set LAYER.pre_nms_topn` stands for N_DETS_PER_MODULE, and ANCHOR_MIN_SIZE is 0",
     checked_against=LITERAL,
+    traits=made_up.PROPOSES,
 )
 def ssh_proposals(g: Builder, layer: Layer, scores: Value, deltas: Value, image_info: Value) -> list[Value]:
     if layer.proposal_param.has("min_size", "nms_thresh", "post_nms_topn"):
@@ -87,6 +90,7 @@ def ssh_proposals(g: Builder, layer: Layer, scores: Value, deltas: Value, image_
     origin="PVANET, mini-caffe",
     limits=f"{ONE_IMAGE}; `scale` multiplies `base_size`, whereas happynear's is in pixels",
     checked_against=f"OpenCV 4, and {LITERAL}",
+    traits=made_up.PROPOSES,
 )
 def proposals(g: Builder, layer: Layer, scores: Value, deltas: Value, image_info: Value) -> list[Value]:
     param = layer.proposal_param
@@ -108,7 +112,13 @@ def proposals(g: Builder, layer: Layer, scores: Value, deltas: Value, image_info
     return _tops(g, layer, found.boxes, ranked, order)
 
 
-@converts("Python:layers.text_proposal_layer.ProposalLayer", origin="CTPN", limits=ONE_IMAGE, checked_against=LITERAL)
+@converts(
+    "Python:layers.text_proposal_layer.ProposalLayer",
+    origin="CTPN",
+    limits=ONE_IMAGE,
+    checked_against=LITERAL,
+    traits=made_up.PROPOSES,
+)
 def text_proposals(g: Builder, layer: Layer, scores: Value, deltas: Value, image_info: Value) -> list[Value]:
     """Every anchor, unsorted. They are 16 wide, and only their vertical centre and their height are predicted."""
     if layer.proposal_param.values.keys() - {"feat_stride"}:

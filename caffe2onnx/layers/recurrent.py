@@ -9,11 +9,14 @@ from caffe2onnx.caffe.traits import Traits
 from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Value
+from caffe2onnx.layers import made_up
 from caffe2onnx.layers.checks import can_match, fixed_sizes, require_positive, shown
 from caffe2onnx.layers.registry import converts
 
 _LIMITS = "without `expose_hidden`, each run starts from a state of zeros"
-_TRAITS = Traits(blocks=["recurrent_param"], learns=True)
+_TRAITS = Traits(
+    blocks=["recurrent_param"], learns=True, made_up_bottom=made_up.by_position({1: made_up.continuation_flags})
+)
 
 
 @converts("LSTM", limits=_LIMITS, traits=_TRAITS)

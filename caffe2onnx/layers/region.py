@@ -10,6 +10,7 @@ from caffe2onnx.errors import Error, ShapeError, quoted
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Value
 from caffe2onnx.graph.operators.yolo import ClassActivation, region, yolo_box
+from caffe2onnx.layers import made_up
 from caffe2onnx.layers.checks import can_match, fixed, require_axes, require_positive, shown
 from caffe2onnx.layers.layout import flatten
 from caffe2onnx.layers.registry import INTERNAL, RECORDED, converts
@@ -29,7 +30,7 @@ _FORK_SIGNS: dict[str | int, str] = {
     origin="Tengine, sokeeffe, zhang-xin, zhangnju, darknet2caffe",
     limits="refuses `softmax_tree`, and the forms with `boxes_of_each_grid`, whose result is undefined",
     checked_against=f"{RECORDED}; darknet2caffe's spelling against OpenCV 4",
-    traits=Traits(fork_signs=_FORK_SIGNS),
+    traits=Traits(fork_signs=_FORK_SIGNS, decision="rounded", made_up_bottom=made_up.by_position({0: made_up.logits})),
 )
 def any_region(g: Builder, layer: Layer, x: Value, image: Value | None = None) -> Value | list[Value]:
     param = layer.region_param
@@ -76,7 +77,11 @@ def region_yolo(g: Builder, layer: Layer, x: Value) -> Value:
     return _activated(g, x, param, len(param.mask) or param.num, param.classes, ClassActivation.LOGISTIC)
 
 
-@converts("YoloBox", origin=INTERNAL)
+@converts(
+    "YoloBox",
+    origin=INTERNAL,
+    traits=Traits(decision="rounded", made_up_bottom=made_up.by_position({0: made_up.logits, 1: made_up.image_sizes})),
+)
 def boxes_in_pixels(g: Builder, layer: Layer, x: Value, image_size: Value) -> list[Value]:
     """What --yolo-format boxes appends."""
     param = layer.region_param

@@ -17,6 +17,7 @@ from caffe2onnx.caffe.schema import Schema, common_schema
 from caffe2onnx.caffe.traits import Traits
 from caffe2onnx.errors import Error, quoted
 from caffe2onnx.layers.data import data_traits
+from caffe2onnx.layers.made_up import PROPOSES
 from caffe2onnx.layers.training import training_traits
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -123,14 +124,17 @@ def traits_in(registry: Registry, layer: Message) -> Traits:
     converter = registry.get(registered_type(layer))
     if converter and converter.traits:
         return converter.traits
-    return training_traits(layer) or data_traits(layer) or _traits_by_name(layer.type)
+    return training_traits(layer) or data_traits(layer) or _traits_by_name(layer.type, registered_type(layer))
 
 
 @cache
-def _traits_by_name(layer_type: str) -> Traits:
+def _traits_by_name(layer_type: str, with_class: str) -> Traits:
+    if with_class.endswith(("Proposal", "ProposalLayer")):
+        return PROPOSES
     # A Python layer has no block of its own, and --set may put the settings of a proposal layer in this one.
     blocks = ["proposal_param"] if layer_type == "Python" else []
-    return Traits(blocks=blocks, learns=bool(_LEARNING_TYPE.search(layer_type)))
+    learns = bool(_LEARNING_TYPE.search(layer_type))
+    return Traits(blocks=blocks, learns=learns, decision="rows" if "DetectionOutput" in layer_type else "none")
 
 
 def all_questions() -> list[Question]:

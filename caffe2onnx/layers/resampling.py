@@ -8,6 +8,7 @@ from caffe2onnx.caffe.traits import Traits
 from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import INT64, Size, Value
+from caffe2onnx.layers import made_up
 from caffe2onnx.layers.checks import fixed, require_axes, require_positive, require_same_shape, shown
 from caffe2onnx.layers.registry import LITERAL, RECORDED, converts
 
@@ -18,7 +19,11 @@ from caffe2onnx.layers.registry import LITERAL, RECORDED, converts
     limits="whole factors only",
     checked_against=f"{RECORDED}; Darknet's `stride` against {LITERAL}",
     precision="either",
-    traits=Traits(block_numbers={"upsample_param": {137, 147, 149, 150, 300, 2203}}, fork_signs={2: "SegNet"}),
+    traits=Traits(
+        block_numbers={"upsample_param": {137, 147, 149, 150, 300, 2203}},
+        fork_signs={2: "SegNet"},
+        made_up_bottom=made_up.by_position({1: made_up.distinct_places}),
+    ),
 )
 def upsample(g: Builder, layer: Layer, x: Value, mask: Value | None = None) -> Value:
     param = layer.upsample_param

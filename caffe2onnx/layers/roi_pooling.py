@@ -9,6 +9,7 @@ from caffe2onnx.caffe.traits import Traits
 from caffe2onnx.errors import ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import INT64, Size, Value
+from caffe2onnx.layers import made_up
 from caffe2onnx.layers.checks import fixed, require_axes, require_positive, shown
 from caffe2onnx.layers.registry import converts
 from caffe2onnx.layers.rois import corners_of, rounded, rows_of, span, with_spare_region
@@ -34,7 +35,11 @@ class _Bins(NamedTuple):
     "ROIPooling",
     origin="Fast R-CNN; `pad_ratio` from MS-CNN",
     limits="a slower Loop with `--portable`, and from opset 22",
-    traits=Traits(block_numbers={"roi_pooling_param": {150, 154, 204, 208, 2201, 8266711}}),
+    traits=Traits(
+        block_numbers={"roi_pooling_param": {150, 154, 204, 208, 2201, 8266711}},
+        decision="exact",
+        made_up_bottom=made_up.by_position({1: made_up.regions("roi_pooling_param")}),
+    ),
 )
 def roi_pooling(g: Builder, layer: Layer, x: Value, rois: Value) -> Value:
     param = layer.roi_pooling_param
@@ -60,7 +65,11 @@ def roi_pooling(g: Builder, layer: Layer, x: Value, rois: Value) -> Value:
 @converts(
     "PSROIPooling",
     origin="R-FCN",
-    traits=Traits(block_numbers={"psroi_pooling_param": {149, 153, 207, 220, 10001, 10002}}),
+    traits=Traits(
+        block_numbers={"psroi_pooling_param": {149, 153, 207, 220, 10001, 10002}},
+        decision="exact",
+        made_up_bottom=made_up.by_position({1: made_up.regions("psroi_pooling_param")}),
+    ),
 )
 def position_sensitive_roi_pooling(g: Builder, layer: Layer, x: Value, rois: Value) -> Value:
     """Each bin averages a plane of its own. The sums are two products with masks, across and then down."""

@@ -4,15 +4,24 @@ import numpy as np
 
 from caffe2onnx.caffe.binding import Weight, take_weights
 from caffe2onnx.caffe.net import Layer
-from caffe2onnx.caffe.traits import UNSAFE_IN_PLACE
+from caffe2onnx.caffe.traits import Bottom, Traits, always
 from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import INT64, Value
+from caffe2onnx.layers import made_up
 from caffe2onnx.layers.checks import axis_of, can_match, fixed, require_axes, require_positive, shown
 from caffe2onnx.layers.registry import RECORDED, converts
+from caffe2onnx.tensor import Array
 
 
-@converts("ArgMax", traits=UNSAFE_IN_PLACE)
+@converts(
+    "ArgMax",
+    traits=Traits(
+        is_unsafe_in_place=always,
+        decision="exact",
+        index_tops=lambda layer: () if layer.argmax_param.out_max_val else layer.tops,
+    ),
+)
 def arg_max(g: Builder, layer: Layer, x: Value) -> Value:
     param = layer.argmax_param
     if param.has("axis"):
@@ -35,16 +44,23 @@ def _largest(g: Builder, x: Value, count: int, axis: int) -> tuple[Value, Value]
     return values, g.cast((size - 1) - indices)
 
 
-@converts("BatchReindex")
+@converts(
+    "BatchReindex", traits=Traits(decision="exact", made_up_bottom=made_up.by_position({1: made_up.batch_indices}))
+)
 def batch_reindex(g: Builder, layer: Layer, x: Value, indices: Value) -> Value:
     require_axes(indices, 1)
     return g.Gather(x, g.cast(indices, INT64), axis=axis_of(x, 0))
+
+
+def _made_up_selector(bottom: Bottom) -> Array | None:
+    return np.resize([1, 0, 1], bottom.shape) if bottom.position else None
 
 
 @converts(
     "Filter",
     origin="BVLC; yihui-he/caffe-pro with one bottom",
     checked_against=f"its definition; one bottom against {RECORDED}",
+    traits=Traits(decision="exact", made_up_bottom=made_up.by_position({-1: _made_up_selector})),
 )
 def filter_(g: Builder, layer: Layer, x: Value, *more: Value) -> list[Value]:
     """Keeps the items whose entry in the last bottom is not 0."""

@@ -6,9 +6,11 @@ import numpy as np
 
 from caffe2onnx.caffe.binding import Weight, take_weights
 from caffe2onnx.caffe.net import Layer
+from caffe2onnx.caffe.traits import Traits
 from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Value
+from caffe2onnx.layers import made_up
 from caffe2onnx.layers.checks import axis_of, can_match, fixed_sizes, require_positive, shown
 from caffe2onnx.layers.registry import LITERAL, RECORDED, converts
 from caffe2onnx.tensor import FLOAT, Array, Tensor
@@ -27,6 +29,7 @@ def continuation_indicator(g: Builder, layer: Layer, *_: Value) -> Value:
     origin="junhyukoh/caffe-lstm, CTPN",
     limits="each run starts from a state of zeros; a second bottom needs a batch of one sequence",
     checked_against=f"{RECORDED}; a second bottom against {LITERAL}",
+    traits=Traits(learns=True, made_up_bottom=made_up.by_position({1: made_up.continuation_flags})),
 )
 def early_lstm(g: Builder, layer: Layer, x: Value, continues: Value | None = None) -> Value:
     param = layer.lstm_param

@@ -4,21 +4,24 @@ import numpy as np
 
 from caffe2onnx.caffe.message import Message
 from caffe2onnx.caffe.net import Layer
+from caffe2onnx.caffe.traits import Traits
 from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Size, Value
 from caffe2onnx.graph.operators.detection_output import detection_rows
 from caffe2onnx.graph.operators.suppression import survivor_mask
 from caffe2onnx.graph.operators.yolo import ClassActivation, region
+from caffe2onnx.layers import made_up
 from caffe2onnx.layers.checks import can_match, fixed_sizes, require_positive, shown
 from caffe2onnx.layers.region import anchor_pairs, require_head
 from caffe2onnx.layers.registry import converts
 from caffe2onnx.tensor import FLOAT
 
 _POOLED = "pools a batch under image 0, as its fork does"
+_TRAITS = Traits(decision="rows", made_up_bottom=made_up.logits)
 
 
-@converts("YoloDetectionOutput", origin="MobileNet-YOLO", limits=f"square grids only; {_POOLED}")
+@converts("YoloDetectionOutput", origin="MobileNet-YOLO", limits=f"square grids only; {_POOLED}", traits=_TRAITS)
 def yolo_v2_detections(g: Builder, layer: Layer, x: Value, second: Value | None = None) -> Value:
     param = layer.yolo_detection_output_param
     heads = []
@@ -31,7 +34,7 @@ def yolo_v2_detections(g: Builder, layer: Layer, x: Value, second: Value | None 
     return _detections(g, layer, param, heads, _just_below(param.confidence_threshold))
 
 
-@converts("Yolov3DetectionOutput", origin="MobileNet-YOLO", limits=f"refuses `gaussian_box`; {_POOLED}")
+@converts("Yolov3DetectionOutput", origin="MobileNet-YOLO", limits=f"refuses `gaussian_box`; {_POOLED}", traits=_TRAITS)
 def yolo_v3_detections(g: Builder, layer: Layer, x: Value, *more: Value) -> Value:
     param, bottoms = layer.yolov3_detection_output_param, [x, *more]
     if param.gaussian_box:

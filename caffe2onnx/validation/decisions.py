@@ -5,48 +5,39 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from caffe2onnx.caffe.net import Layer
-from caffe2onnx.layers.registry import registered_type
 from caffe2onnx.tensor import FLOAT, Array
 
-_EXACT = ("ArgMax", "BatchReindex", "Embed", "Filter", "PSROIPooling", "ROIPooling", "Threshold")
-_HEADS = ("Region", "YoloBox")
 _NUDGES = 4
 # A few dozen units in float32's last place.
 _ROUNDING = 4e-6
 
 
-def is_proposal(layer: Layer) -> bool:
-    return registered_type(layer).endswith(("Proposal", "ProposalLayer"))
-
-
 def writes_rows(layer: Layer) -> bool:
-    """Whether its tops are lists of boxes."""
-    return "DetectionOutput" in layer.type or is_proposal(layer)
+    return layer.traits.decision == "rows"
 
 
 def rounds_before_deciding(layer: Layer) -> bool:
-    """Whether two right implementations can decide otherwise on the very same bottoms."""
-    return writes_rows(layer) or layer.type in _HEADS
+    return layer.traits.decision in ("rounded", "rows")
 
 
 def decides(layer: Layer) -> bool:
-    return rounds_before_deciding(layer) or layer.type in _EXACT or (layer.type == "Pooling" and len(layer.tops) == 2)
+    return layer.traits.decision != "none" or bool(layer.traits.index_tops(layer))
 
 
 def holds_indices(layer: Layer, top: str) -> bool:
     """An index that is off by one is wrong, however large it is."""
-    if layer.type == "ArgMax":
-        return not layer.argmax_param.out_max_val
-    return layer.type == "Pooling" and top in layer.tops[1:]
+    return top in layer.traits.index_tops(layer)
 
 
 def found_boxes(layer: Layer, tops: Sequence[Array]) -> bool | None:
-    """None for a layer that does not detect."""
-    if "DetectionOutput" in layer.type and tops[0].ndim == 4 and tops[0].shape[3] >= 7:
-        return bool((tops[0][..., 1] >= 0).any())
-    if layer.type in _HEADS and len(tops) == 2:
+    """None for a layer that does not detect. The tops' shapes tell SSD's rows, boxes with scores, and YOLO's rows."""
+    if writes_rows(layer):
+        return bool((tops[0][..., 1] >= 0).any()) if tops[0].ndim == 4 and tops[0].shape[3] >= 7 else None
+    if not rounds_before_deciding(layer):
+        return None
+    if len(tops) == 2:
         return bool(tops[1].any())
-    return bool(tops[0][..., 5:].any()) if layer.type == "Region" and tops[0].ndim == 3 else None
+    return bool(tops[0][..., 5:].any()) if tops[0].ndim == 3 else None
 
 
 def rounding_variants(layer: Layer, bottoms: Sequence[Array]) -> Iterator[list[Array]]:

@@ -7,6 +7,7 @@ from caffe2onnx.caffe.net import Layer
 from caffe2onnx.errors import Error
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Value
+from caffe2onnx.layers import made_up
 from caffe2onnx.layers.anchors import (
     ONE_IMAGE,
     Candidates,
@@ -30,6 +31,7 @@ _LIMITS = (*_SUPPRESSION, "test_rpn_min_size")
     origin="D-X-Y/caffe-faster-rcnn, makefile/frcnn",
     limits=f"{ONE_IMAGE}; the CPU's result; `--set` gives the keys of its JSON configuration, of which `feat_stride` "
     "and `anchors` have no default; refuses `test_soft_nms`",
+    traits=made_up.PROPOSES,
 )
 def frcnn_proposals(g: Builder, layer: Layer, scores: Value, deltas: Value, image_info: Value) -> list[Value]:
     param = layer.frcnn_proposal_param

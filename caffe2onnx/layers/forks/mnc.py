@@ -7,6 +7,7 @@ from caffe2onnx.caffe.param_str import numeric_settings
 from caffe2onnx.errors import ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Value
+from caffe2onnx.layers import made_up
 from caffe2onnx.layers.anchors import ONE_IMAGE, clipped, image_information, moved_boxes
 from caffe2onnx.layers.checks import can_match, fixed_sizes, require_axes, require_positive, shown
 from caffe2onnx.layers.forks.taps import Taps, is_on_map, linear_taps, resampled
@@ -23,6 +24,7 @@ _TRAINING_KEYS = ("gradient_scale", "use_clip", "clip_base", "num_classes")
     "Python:pylayer.proposal_layer.ProposalLayer",
     origin="MNC",
     limits=f"{ONE_IMAGE}; `--set` gives the limits of its configuration file, as for py-faster-rcnn",
+    traits=made_up.PROPOSES,
 )
 def mnc_proposals(g: Builder, layer: Layer, scores: Value, deltas: Value, image_info: Value) -> Value:
     param = proposal_settings(layer, numeric_settings(layer, ["feat_stride"], ignored=_TRAINING_KEYS))
