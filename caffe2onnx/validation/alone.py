@@ -29,6 +29,11 @@ def check_alone(trial: Trial, step: Step) -> Iterator[Check]:
     layer = step.layer
     if not step.checks or any(check.status != "passed" for check in step.checks):
         return
+    # A model for --target would expect such a bottom in its own form, and not in Caffe's.
+    forms = trial.model.forms
+    reformed = {output.blob for output in forms.outputs} | {padding.blob for padding in forms.paddings}
+    if not reformed.isdisjoint(layer.bottoms):
+        return
     has_two_forms = bool(custom_nodes_of(trial, layer)) and has_library()
     if has_two_forms:
         yield from _checks(trial, layer, step.bottoms, BODY, library=False)
@@ -45,20 +50,18 @@ def has_library() -> bool:
 
 
 def _checks(trial: Trial, layer: Layer, bottoms: Sequence[Array], aspect: str, library: bool) -> Iterator[Check]:
-    tensors = _surviving(trial, layer.tops)
     runner = PartRunner(trial.model.outline, trial.model.provider, library, optimized=True)
     known = _known_tensors(trial, layer, bottoms)
     try:
-        results = runner.run(list(tensors.values()), known)
+        results = trial.fetched(layer.tops, lambda tensors: runner.run(tensors, known))
     except Error as error:
-        yield Check(next(iter(tensors)), layer, Comparison(False, error.reason), aspect=aspect)
+        yield Check(next(iter(_surviving(trial, layer.tops))), layer, Comparison(False, error.reason), aspect=aspect)
         return
     # The reference gets the bottoms as the model's types have rounded them.
     fed = (known.get(trial.tensors.get(name, name), x) for name, x in zip(layer.bottoms, bottoms, strict=True))
     bottoms = [np.asarray(values, FLOAT) for values in fed]
     expected = trial.computed(layer, bottoms)
-    for top, tensor in tensors.items():
-        got = np.asarray(results[tensor], FLOAT)
+    for top, got in results.items():
         found = trial.compare(top, got, expected[top], rounding_variants(layer, bottoms))
         yield Check(top, layer, found, aspect=aspect)
 

@@ -4,8 +4,6 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from caffe2onnx.caffe.net import Layer
 from caffe2onnx.onnx_parts.parts import PartRunner, Stepper
 from caffe2onnx.reference.running import LiveBlobs
@@ -56,10 +54,7 @@ def _layers_with_tops(trial: Trial) -> Iterator[tuple[Layer, dict[str, Array]]]:
     """With those of its tops that survive in the model."""
     stepper = Stepper(PartRunner(trial.model.outline, trial.model.provider), trial.feed)
     for part in _parts(trial):
-        tensors = {top: trial.tensors[top] for layer in part for top in layer.tops if top in trial.tensors}
-        results = stepper.advance(list(tensors.values()))
-        exposed = {blob: np.asarray(results[tensor], FLOAT) for blob, tensor in tensors.items()}
-        del results
+        exposed = trial.fetched((top for layer in part for top in layer.tops), stepper.advance)
         for layer in part:
             yield layer, {top: exposed.pop(top) for top in layer.tops if top in exposed}
 

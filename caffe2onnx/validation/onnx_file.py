@@ -16,6 +16,7 @@ from caffe2onnx.graph.model import DOMAIN
 from caffe2onnx.metadata import OPTIONS_KEY, recorded_options
 from caffe2onnx.onnx_parts.outline import Outline
 from caffe2onnx.onnx_parts.parts import lean_options
+from caffe2onnx.output_forms import OutputForms
 from caffe2onnx.runtime import find_data_beside, runtime_errors, session
 from caffe2onnx.tensor import FLOAT, Array
 
@@ -35,6 +36,7 @@ class OnnxFile:
         self.metadata = {entry.key: entry.value for entry in self.outline.model.metadata_props}
         with located(path):
             self.options = recorded_options(self.metadata)
+            self.forms = OutputForms.of(self.metadata)
         self.is_ours = OPTIONS_KEY in self.metadata
         self.constants = {tensor.name: tuple(tensor.dims) for tensor in graph.initializer}
         self.inputs = {info.name: _declared(info) for info in graph.input if info.name not in self.constants}

@@ -4,10 +4,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 
+import numpy as np
+
 from caffe2onnx.caffe.net import Layer, Note
 from caffe2onnx.errors import Error, listed, located, quoted
 from caffe2onnx.reference.running import reference_for, run_layer
-from caffe2onnx.tensor import Array
+from caffe2onnx.tensor import FLOAT, Array
 from caffe2onnx.validation.compare import Comparison, compare
 from caffe2onnx.validation.decisions import holds_indices, writes_rows
 from caffe2onnx.validation.onnx_file import OnnxFile
@@ -22,25 +24,40 @@ class Trial:
         self.model, self.rtol, self.atol, self.layer_done = model, rtol, atol, layer_done
         self.notes: list[Note] = []
         self._producers = self.net.producers()
+        blobs_given = {blob: name for name in model.outputs if (blob := model.forms.blob_of(name)) is not None}
         with located(model.path):
             self.feed = model.typed(self._checked_feed())
-            outputs = self._paired("output", self.net.outputs, model.outputs)
-        self.tensors = {blob: blob for blob in self._surviving_blobs()} | outputs
+            paired = self._paired("output", self.net.outputs, list(blobs_given))
+        self.tensors = {blob: blob for blob in self._surviving_blobs() if model.forms.blob_of(blob) == blob}
         """The model's name for each blob that survives in it."""
-        if others := [name for name in model.outputs if name not in self.tensors.values()]:
+        self.tensors.update({blob: blobs_given[own_name] for blob, own_name in paired.items()})
+        if others := [name for name in blobs_given.values() if name not in self.tensors.values()]:
             self.notes.append(Note(f"the net has no blob for the model's output {listed(others)}", is_warning=True))
 
     @cached_property
     def outputs(self) -> dict[str, Array]:
         """Of the model as its users run it."""
-        results = self.model.run(self.feed)
-        return {blob: results[self.tensors[blob]] for blob in self.net.outputs}
+        return self.fetched(self.net.outputs, lambda _: self.model.run(self.feed))
 
     def exposed(self, blobs: Iterable[str]) -> dict[str, Array]:
-        """Those of the blobs that survive in the graph, from a run that is otherwise as its users'."""
+        """From a run that is otherwise as its users'."""
+        return self.fetched(blobs, partial(self.model.run, self.feed))
+
+    def fetched(self, blobs: Iterable[str], run: Callable[[list[str]], Mapping[str, Array]]) -> dict[str, Array]:
+        """Those of the blobs that survive, in Caffe's form. `run` computes the tensors that it is asked for."""
         tensors = {blob: self.tensors[blob] for blob in blobs if blob in self.tensors}
-        results = self.model.run(self.feed, list(tensors.values())) if tensors else {}
-        return {blob: results[tensor] for blob, tensor in tensors.items()}
+        if not tensors:
+            return {}
+        forms = replace(
+            self.model.forms,
+            outputs=[output for output in self.model.forms.outputs if output.blob in tensors],
+            paddings=[padding for padding in self.model.forms.paddings if padding.blob in tensors],
+        )
+        results = run([*tensors.values(), *(padding.count for padding in forms.paddings)])
+        first_shape = next(iter(self.net.inputs.values()), ())
+        with located(self.model.path):
+            restored = forms.restored(results, images=first_shape[0] if first_shape else 1)
+        return {blob: np.asarray(restored[forms.blob_of(tensor) or tensor], FLOAT) for blob, tensor in tensors.items()}
 
     def has_reference(self, layer: Layer) -> bool:
         return reference_for(layer, self.plan.registry) is not None
