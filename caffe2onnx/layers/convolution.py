@@ -18,6 +18,7 @@ from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Value
 from caffe2onnx.layers.activation import rectified
 from caffe2onnx.layers.checks import axis_of, fixed, fixed_sizes, require_positive, require_same_shape, shown
+from caffe2onnx.layers.forks.oriented_response import with_turned_filters
 from caffe2onnx.layers.registry import LITERAL, RECORDED, converts
 from caffe2onnx.layers.rescaling import with_rescaled_weights
 from caffe2onnx.tensor import Tensor
@@ -28,7 +29,7 @@ Rounding = Callable[[list[Tensor]], list[Tensor]]
 
 def _rescaled(layer: Layer, rank: int, affine: ChannelAffine, is_transposed: bool = False) -> Layer | None:
     param, weights = layer.convolution_param, layer.blobs[0]
-    if param.axis % rank != 1 or param.relu:
+    if param.axis % rank != 1 or param.relu or layer.orn_param.orientations > 1:
         return None
     spatial = [1] * (len(weights.shape) - 2)
     if is_transposed:
@@ -55,6 +56,7 @@ _CONVOLUTION = Traits(
         "convolution_param.hole_h": "DeepLab",
         "convolution_param.tf_pad": "chuanqi305/ssd",
         "convolution_param.relu": "Intel",
+        "orn_param.orientations": "RRD",
     },
     learns=True,
     is_unsafe_in_place=always,
@@ -74,15 +76,15 @@ _DECONVOLUTION = Traits(
 
 @converts(
     "Convolution",
-    origin="BVLC, DeepLab, chuanqi305/ssd, Intel",
+    origin="BVLC, DeepLab, chuanqi305/ssd, Intel, RRD",
     limits="with `tf_pad`, the size is fixed, and a SAME that asks for a negative padding is refused",
-    checked_against=f"{RECORDED}; `relu` against {LITERAL}",
+    checked_against=f"{RECORDED}; `relu` and `orn_param` against {LITERAL}",
     precision="half",
     traits=_CONVOLUTION,
 )
 def convolution(g: Builder, layer: Layer, x: Value, *more: Value) -> list[Value]:
     require_same_shape(x, *more)
-    return [convolved(g, layer, bottom) for bottom in (x, *more)]
+    return [convolved(g, layer, bottom, partial(with_turned_filters, layer)) for bottom in (x, *more)]
 
 
 @converts("DepthwiseConvolution", origin="yonghenglh6/DepthwiseConvolution", precision="half", traits=_DEPTHWISE)

@@ -63,6 +63,17 @@ def regions(block: str) -> MakeUp:
     return make_up
 
 
+def regions_of_picture(bottom: Bottom) -> Array:
+    """Rows of image 0 and four corners, for a layer that reads no map."""
+    corners = _boxes(bottom, math.prod(bottom.shape) // 5) * np.tile(USUAL_PICTURE[::-1], 2)
+    return np.resize(np.insert(corners, 0, 0, axis=1), bottom.shape)
+
+
+def usual_image_info(bottom: Bottom) -> Array:
+    """To go with `regions_of_picture`."""
+    return np.resize([*USUAL_PICTURE, 1, 1, 1, 1], bottom.shape)
+
+
 def image_sizes(bottom: Bottom) -> Array:
     return np.resize(USUAL_PICTURE, bottom.shape)
 

@@ -29,9 +29,9 @@ _FORK_SIGNS: dict[str | int, str] = {
 
 @converts(
     "PriorBox",
-    origin="SSD, FaceBoxes, TextBoxes, chuanqi305/ssd, OpenCV, OpenVINO",
+    origin="SSD, FaceBoxes, TextBoxes, SSTD, chuanqi305/ssd, OpenCV, OpenVINO",
     limits="`scale_all_sizes: false` pins the image's height",
-    checked_against=f"{RECORDED}; OpenCV's fields against OpenCV 4, and `reduce_boxes` against {LITERAL}",
+    checked_against=f"{RECORDED}; OpenCV's fields against OpenCV 4, and `reduce_boxes` and SSTD against {LITERAL}",
     precision="either",
     traits=Traits(questions=[WHICH_SSD], fork_signs=_FORK_SIGNS),
 )
@@ -52,6 +52,8 @@ def priors(g: Builder, layer: Layer, feature: Value, image: Value) -> Value:
 
     if param.has("width", "height"):
         boxes = _listed_boxes(param)
+    elif "sstd" in layer.dialects:
+        boxes = list(_sstd_boxes(param))
     else:
         keeps_fractions = is_opencv or is_openvino or is_old
         boxes = list(_sized_boxes(layer, [unit * size if keeps_fractions else int(size) for size in param.min_size]))
@@ -165,6 +167,23 @@ def _sized_boxes(layer: Layer, sizes: list[float]) -> Iterator[Box]:
             yield from (_stretched(size, ratio) for ratio in ratios)
     if sizes and not param.scale_all_sizes:
         yield from (_stretched(sizes[0], ratio) for ratio in ratios)
+
+
+def _sstd_boxes(param: Message) -> Iterator[Box]:
+    """All the wide boxes of a size come before its flipped ones, and a ratio's inverse is no repeat of it."""
+    ratios = _ratios(param.changed(flip=False))
+    if len(param.max_size) not in (0, len(param.min_size)):
+        raise Error(f"has {len(param.max_size)} max_size values for {len(param.min_size)} min_size values")
+    _require_few(len(param.min_size) * (len(ratios) + 1))
+    for at, size in enumerate(param.min_size):
+        require_positive(min_size=size)
+        yield _stretched(size, 1)
+        if param.max_size:
+            require_positive(max_size=param.max_size[at])
+            yield _stretched(math.sqrt(size * int(param.max_size[at])), 1)
+        yield from ((0, 0, size * ratio, size) for ratio in ratios)
+        if param.flip:
+            yield from ((0, 0, size, size * ratio) for ratio in ratios)
 
 
 def _dense_boxes(param: Message) -> Iterator[Box]:

@@ -1,12 +1,14 @@
 """The region-proposal layers of py-faster-rcnn and its closest descendants."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from caffe2onnx.caffe.message import Message
 from caffe2onnx.caffe.net import Layer
 from caffe2onnx.caffe.param_str import numeric_settings
+from caffe2onnx.caffe.traits import Bottom
 from caffe2onnx.errors import Error
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Value
@@ -27,28 +29,38 @@ from caffe2onnx.layers.anchors import (
     unsuppressed,
 )
 from caffe2onnx.layers.checks import require_positive
-from caffe2onnx.layers.forks.fpn import PYRAMID_BOTTOMS, pyramid_proposals
+from caffe2onnx.layers.forks.fpn import PYRAMID_BOTTOMS, PYRAMID_MAKERS, pyramid_proposals
+from caffe2onnx.layers.forks.rc3d import temporal_proposals
 from caffe2onnx.layers.proposal_settings import note_assumed_limits, proposal_settings
 from caffe2onnx.layers.registry import LITERAL, RECORDED, converts
+from caffe2onnx.tensor import Array
 
 _CTPN_HEIGHTS = (11, 16, 23, 33, 48, 68, 97, 139, 198, 283)
 
 
+def _made_up_bottom(bottom: Bottom) -> Array | None:
+    is_pyramid = len(bottom.layer.bottoms) == PYRAMID_BOTTOMS
+    makers = PYRAMID_MAKERS if is_pyramid else {0: made_up.probabilities, 2: made_up.image_info}
+    return made_up.by_position(makers)(bottom)
+
+
 @converts(
     "Python:rpn.proposal_layer.ProposalLayer",
-    origin="py-faster-rcnn, PVANET; with 11 bottoms, unsky/FPN",
+    origin="py-faster-rcnn, PVANET; with 11 bottoms, unsky/FPN; with 2, R-C3D",
     limits=f"{ONE_IMAGE}; the limits that its configuration file holds are `proposal_param`'s fields, for `--set`; "
     "FPN's repeats its regions in order, where the fork does so at random",
-    checked_against=f"{RECORDED}; FPN's against {LITERAL}",
-    traits=made_up.PROPOSES,
+    checked_against=f"{RECORDED}; FPN's and R-C3D's against {LITERAL}",
+    traits=replace(made_up.PROPOSES, made_up_bottom=_made_up_bottom),
 )
 def python_proposals(g: Builder, layer: Layer, *bottoms: Value) -> list[Value]:
     if len(bottoms) == PYRAMID_BOTTOMS:
         return [pyramid_proposals(g, layer, *bottoms)]
+    if len(bottoms) == 2 and bottoms[0].rank == 5:
+        return temporal_proposals(g, layer, *bottoms)
     if len(bottoms) != 3:
         raise Error(
-            f"takes py-faster-rcnn's 3 bottoms or FPN's {PYRAMID_BOTTOMS}, but has {len(bottoms)}; "
-            "another fork keeps a layer of its own under this module's name"
+            f"takes py-faster-rcnn's 3 bottoms, FPN's {PYRAMID_BOTTOMS} or R-C3D's 2 of five axes, "
+            f"but has {len(bottoms)}; another fork keeps a layer of its own under this module's name"
         )
     param = proposal_settings(layer, _anchor_settings(layer))
     note_assumed_limits(layer, param, "py-faster-rcnn")
@@ -89,7 +101,7 @@ def ssh_proposals(g: Builder, layer: Layer, scores: Value, deltas: Value, image_
     "Proposal",
     origin="PVANET, mini-caffe",
     limits=f"{ONE_IMAGE}; `scale` multiplies `base_size`, whereas happynear's is in pixels",
-    checked_against=f"OpenCV 4, and {LITERAL}",
+    checked_against=f"{RECORDED}, and OpenCV 4",
     traits=made_up.PROPOSES,
 )
 def proposals(g: Builder, layer: Layer, scores: Value, deltas: Value, image_info: Value) -> list[Value]:
@@ -112,13 +124,7 @@ def proposals(g: Builder, layer: Layer, scores: Value, deltas: Value, image_info
     return _tops(g, layer, found.boxes, ranked, order)
 
 
-@converts(
-    "Python:layers.text_proposal_layer.ProposalLayer",
-    origin="CTPN",
-    limits=ONE_IMAGE,
-    checked_against=LITERAL,
-    traits=made_up.PROPOSES,
-)
+@converts("Python:layers.text_proposal_layer.ProposalLayer", origin="CTPN", limits=ONE_IMAGE, traits=made_up.PROPOSES)
 def text_proposals(g: Builder, layer: Layer, scores: Value, deltas: Value, image_info: Value) -> list[Value]:
     """Every anchor, unsorted. They are 16 wide, and only their vertical centre and their height are predicted."""
     if layer.proposal_param.values.keys() - {"feat_stride"}:

@@ -5,15 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from caffe2onnx.caffe.net import Layer
-from caffe2onnx.caffe.traits import Traits
+from caffe2onnx.caffe.traits import Bottom, Traits
 from caffe2onnx.errors import ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import INT64, Size, Value
 from caffe2onnx.layers import made_up
 from caffe2onnx.layers.checks import fixed, require_axes, require_positive, shown
-from caffe2onnx.layers.registry import converts
+from caffe2onnx.layers.forks.rc3d import made_up_windows, temporal_pooling
+from caffe2onnx.layers.registry import LITERAL, RECORDED, converts
 from caffe2onnx.layers.rois import corners_of, rounded, rows_of, span, with_spare_region
-from caffe2onnx.tensor import FLOAT
+from caffe2onnx.tensor import FLOAT, Array
 
 # ONNX revised MaxRoiPool at this opset, and onnxruntime has no kernel for the revision.
 # OpenCV and TensorRT lack the operator altogether.
@@ -31,27 +32,39 @@ class _Bins(NamedTuple):
         return self.stop - self.start
 
 
+def _made_up_regions(bottom: Bottom) -> Array | None:
+    is_temporal = bottom.layer.roi_pooling_param.has("pooled_l")
+    return made_up_windows(bottom) if is_temporal else made_up.regions("roi_pooling_param")(bottom)
+
+
 @converts(
     "ROIPooling",
-    origin="Fast R-CNN; `pad_ratio` from MS-CNN",
+    origin="Fast R-CNN; `pad_ratio` from MS-CNN, `pooled_l` from R-C3D",
     limits="a slower Loop with `--portable`, and from opset 22",
+    checked_against=f"{RECORDED}; R-C3D's against {LITERAL}",
     traits=Traits(
         block_numbers={"roi_pooling_param": {150, 154, 204, 208, 2201, 8266711}},
         decision="exact",
-        made_up_bottom=made_up.by_position({1: made_up.regions("roi_pooling_param")}),
+        made_up_bottom=made_up.by_position({1: _made_up_regions}),
     ),
 )
 def roi_pooling(g: Builder, layer: Layer, x: Value, rois: Value) -> Value:
     param = layer.roi_pooling_param
     require_positive(pooled_h=param.pooled_h, pooled_w=param.pooled_w, spatial_scale=param.spatial_scale)
-    rois, grid = regions(g, layer, x, rois), [param.pooled_h, param.pooled_w]
+    if param.has("pooled_l", "temporal_scale"):
+        return temporal_pooling(g, layer, x, rois, _max_pooled)
+    rois = regions(g, layer, x, rois)
+    if param.pad_ratio:
+        rois = g.Concat(g.slice(rois, 1, 0, 1), corners_of(g, rois, param.pad_ratio), axis=1)
+    return _max_pooled(g, x, rois, [param.pooled_h, param.pooled_w], param.spatial_scale)
+
+
+def _max_pooled(g: Builder, x: Value, rois: Value, grid: list[int], scale: float) -> Value:
     if g.opset < _FIRST_OPSET_WITHOUT_MAX_ROI_POOL and not g.portable:
-        if param.pad_ratio:
-            rois = g.Concat(g.slice(rois, 1, 0, 1), corners_of(g, rois, param.pad_ratio), axis=1)
         shape = [rois.shape[0], x.shape[1], *grid]
-        return g.MaxRoiPool(x, rois, pooled_shape=grid, spatial_scale=param.spatial_scale, shape=shape)
+        return g.MaxRoiPool(x, rois, pooled_shape=grid, spatial_scale=scale, shape=shape)
     padded = with_spare_region(g, rois)
-    corners = rounded(g, corners_of(g, padded, param.pad_ratio) * param.spatial_scale)
+    corners = rounded(g, corners_of(g, padded) * scale)
 
     def bins(axis: int) -> _Bins:
         low, high = span(g, corners, axis)

@@ -5,8 +5,14 @@ import numpy as np
 from caffe2onnx.errors import ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import INT64, Value
+from caffe2onnx.layers import made_up
 from caffe2onnx.layers.anchors import box_sizes
 from caffe2onnx.layers.checks import can_match, shown
+
+SECOND_STAGE_BOTTOMS = made_up.by_position(
+    {0: made_up.regions_of_picture, 2: made_up.probabilities, 3: made_up.usual_image_info}
+)
+"""For a layer that takes regions, deltas, scores and the image's size."""
 
 
 def rows_of(g: Builder, blob: Value, width: int, name: str) -> Value:

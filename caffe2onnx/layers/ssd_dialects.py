@@ -1,6 +1,13 @@
 """The descendants of SSD, which differ in their priors and in their detections at once."""
 
 from caffe2onnx.caffe.dialects import Dialect, Question
+from caffe2onnx.caffe.net import Net
+
+
+def _sstd_layer(net: Net) -> str | None:
+    has_factor = any(layer.mask_resize_param.has("factor_height", "factor_width") for layer in net.layers)
+    return "only that fork's MaskResize has factors" if has_factor else None
+
 
 WHICH_SSD = Question(
     [
@@ -19,6 +26,13 @@ WHICH_SSD = Question(
             "as ssd, but DetectionOutput's use_polygon is true unless it is written",
             shows_in_shapes=True,
             fork="TextBoxes++",
+        ),
+        Dialect(
+            "sstd",
+            "SSTD's PriorBox: fractional sizes, and a ratio lengthens one side without shortening the other",
+            shows_in_shapes=True,
+            evidence=_sstd_layer,
+            fork="SSTD",
         ),
     ],
     concerns=lambda layer: len(layer.bottoms) > 1,

@@ -8,6 +8,7 @@ import numpy as np
 from caffe2onnx.caffe.message import Message
 from caffe2onnx.caffe.net import Layer
 from caffe2onnx.reference.activation import leaky
+from caffe2onnx.reference.forks.oriented_response import turned_filters
 from caffe2onnx.reference.registry import computes
 from caffe2onnx.reference.windows import Axis, Index, padded, setting, taps
 from caffe2onnx.tensor import FLOAT, Array
@@ -15,7 +16,9 @@ from caffe2onnx.tensor import FLOAT, Array
 
 @computes("Convolution", "DepthwiseConvolution")
 def convolution(layer: Layer, *bottoms: Array) -> list[Array]:
-    return [convolved(layer, x, stored_arrays(layer)) for x in bottoms]
+    weights, *bias = stored_arrays(layer)
+    blobs = [turned_filters(weights, layer.orn_param.orientations), *bias]
+    return [convolved(layer, x, blobs) for x in bottoms]
 
 
 @computes("ConvolutionDepthwise")

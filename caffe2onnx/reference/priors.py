@@ -45,6 +45,8 @@ def prior_box(layer: Layer, feature: Array, image: Array) -> Array:
     dense = _corners(list(_dense_boxes(param)), offsets, feature, extent, step)
     dense = np.concatenate([np.maximum(dense[..., :2], 0), np.minimum(dense[..., 2:], 1)], axis=-1)
     boxes = [*map(_Box, param.width, param.height), *_sized_boxes(layer, minima, maxima)]
+    if "sstd" in layer.dialects:
+        boxes = list(_sstd_boxes(param))
     corners = np.concatenate([dense, _corners(boxes, offsets, feature, extent, step)], axis=2)
     return _with_variances(param, corners, clip=param.get("clip", opencv or old))
 
@@ -112,6 +114,16 @@ def _sized_boxes(layer: Layer, minima: Sequence[float], maxima: Sequence[float])
         if param.scale_all_sizes or at == len(minima) - 1:
             base = side if param.scale_all_sizes else minima[0]
             yield from (_shaped(base, ratio) for ratio in _aspect_ratios(param)[1:])
+
+
+def _sstd_boxes(param: Message) -> Iterator[_Box]:
+    for at, side in enumerate(param.min_size):
+        yield _Box(side, side)
+        yield from (_shaped(math.sqrt(side * math.trunc(larger))) for larger in param.max_size[at : at + 1])
+        wide = [_Box(side * ratio, side) for ratio in _aspect_ratios(param.changed(flip=False))[1:]]
+        yield from wide
+        if param.flip:
+            yield from (_Box(box.height, box.width) for box in wide)
 
 
 def _dense_boxes(param: Message) -> Iterator[_Box]:

@@ -8,12 +8,15 @@ from caffe2onnx.caffe.param_str import numeric_settings
 from caffe2onnx.reference.anchors import best_apart, clipped, large_ones, moved_anchors, python_anchors, python_settings
 from caffe2onnx.reference.boxes import best_first, corners_of, survivors
 from caffe2onnx.reference.forks.fpn import pyramid_proposals
+from caffe2onnx.reference.forks.rc3d import temporal_proposals
 from caffe2onnx.reference.registry import computes
 from caffe2onnx.tensor import Array
 
 
 @computes("Python:rpn.proposal_layer.ProposalLayer")
 def python_proposals(layer: Layer, *bottoms: Array) -> list[Array]:
+    if len(bottoms) == 2:
+        return temporal_proposals(layer, *bottoms)
     if len(bottoms) > 3:
         return [pyramid_proposals(layer, *bottoms)]
     return suppressed_proposals(python_settings(layer, _written(layer)), *bottoms)[: len(layer.tops)]

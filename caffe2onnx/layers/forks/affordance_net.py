@@ -6,6 +6,7 @@ import numpy as np
 
 from caffe2onnx.caffe.net import Layer
 from caffe2onnx.caffe.param_str import numeric_settings
+from caffe2onnx.caffe.traits import Traits
 from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import TOP_K_FILLER, Builder
 from caffe2onnx.graph.model import Value
@@ -13,7 +14,7 @@ from caffe2onnx.graph.operators.suppression import survivor_mask
 from caffe2onnx.layers.anchors import ONE_IMAGE, clipped, image_information, moved_boxes
 from caffe2onnx.layers.checks import fixed_sizes, shown
 from caffe2onnx.layers.registry import LITERAL, converts
-from caffe2onnx.layers.rois import corners_of, require_one_row_each, rows_of, with_spare_region
+from caffe2onnx.layers.rois import SECOND_STAGE_BOTTOMS, corners_of, require_one_row_each, rows_of, with_spare_region
 from caffe2onnx.tensor import FLOAT
 
 _NMS_THRESHOLD = 0.3
@@ -25,6 +26,7 @@ _ROW_WITHOUT_DETECTIONS = np.array([[0, 0, 0, 0, -1, -1]], FLOAT)
     origin="AffordanceNet",
     limits=f"{ONE_IMAGE}; `--set LAYER.nms_thresh` stands for TEST.NMS",
     checked_against=LITERAL,
+    traits=Traits(blocks=["proposal_param"], decision="rows", made_up_bottom=SECOND_STAGE_BOTTOMS),
 )
 def detected_regions(
     g: Builder, layer: Layer, rois: Value, deltas: Value, scores: Value, image_info: Value

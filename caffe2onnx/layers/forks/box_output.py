@@ -20,7 +20,7 @@ from caffe2onnx.layers.registry import converts
 from caffe2onnx.tensor import FLOAT, Array
 
 _LIMITS = "`nms_type` IOMU and IOFU are a Loop"
-_TRAITS = Traits(blocks=["bbox_reg_param"])
+_TRAITS = Traits(blocks=["bbox_reg_param"], decision="rows")
 _NMS_TYPES = ("IOU", "IOMU", "IOFU")
 _ROI_WITHOUT_BOXES = np.array([[0, 1, 1, 10, 10]], FLOAT)
 

@@ -11,6 +11,7 @@ from caffe2onnx.errors import Error
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Value
 from caffe2onnx.graph.operators.detection_output import LOWEST
+from caffe2onnx.layers import made_up
 from caffe2onnx.layers.anchors import box_sizes, moved_boxes
 from caffe2onnx.layers.checks import fixed_sizes, require_positive
 from caffe2onnx.layers.registry import LITERAL, converts
@@ -22,7 +23,12 @@ _SCALE_WITHOUT_LIMITS = 256.0
 @converts(
     "DecodeBBox",
     origin="Cascade R-CNN, MS-CNN; with three bottoms, makefile/frcnn",
-    traits=Traits(blocks=["bbox_reg_param"], fork_signs={3: "makefile/frcnn"}),
+    traits=Traits(
+        blocks=["bbox_reg_param"],
+        fork_signs={3: "makefile/frcnn"},
+        decision="exact",
+        made_up_bottom=made_up.by_position({-1: made_up.regions_of_picture}),
+    ),
 )
 def decoded_regions(g: Builder, layer: Layer, deltas: Value, second: Value, third: Value | None = None) -> Value:
     # This block only steers training. Asking for it accepts it.
@@ -39,7 +45,12 @@ def decoded_regions(g: Builder, layer: Layer, deltas: Value, second: Value, thir
     return g.Unsqueeze(g.Concat(g.slice(rois, 1, 0, 1), boxes, axis=1), [2, 3])
 
 
-@converts("ScaleRoute", origin="Cascade R-CNN", checked_against=LITERAL)
+@converts(
+    "ScaleRoute",
+    origin="Cascade R-CNN",
+    checked_against=LITERAL,
+    traits=Traits(decision="rows", made_up_bottom=made_up.by_position({0: made_up.regions_of_picture})),
+)
 def routed_by_scale(g: Builder, layer: Layer, rois: Value, *others: Value) -> list[Value]:
     """Each bottom's rows for the regions whose size lies in a range; if there is none, for the one nearest to it."""
     param = layer.scale_route_param

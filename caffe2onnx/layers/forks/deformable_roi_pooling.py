@@ -4,9 +4,11 @@ import numpy as np
 
 from caffe2onnx.caffe.message import Message
 from caffe2onnx.caffe.net import Layer
+from caffe2onnx.caffe.traits import Traits
 from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import INT64, Value
+from caffe2onnx.layers import made_up
 from caffe2onnx.layers.checks import fixed, fixed_sizes, require_axes, require_positive, shown
 from caffe2onnx.layers.forks.taps import Taps, is_on_map, linear_taps, sampled
 from caffe2onnx.layers.registry import LITERAL, converts
@@ -15,7 +17,14 @@ from caffe2onnx.layers.rois import corners_of, require_one_row_each, rounded, sp
 from caffe2onnx.tensor import FLOAT
 
 
-@converts("DeformablePSROIPooling", origin="makefile/frcnn", checked_against=LITERAL)
+@converts(
+    "DeformablePSROIPooling",
+    origin="makefile/frcnn",
+    checked_against=LITERAL,
+    traits=Traits(
+        decision="rounded", made_up_bottom=made_up.by_position({1: made_up.regions("deformable_psroi_pooling_param")})
+    ),
+)
 def deformable_pooling(g: Builder, layer: Layer, x: Value, rois: Value, offsets: Value | None = None) -> Value:
     """Each bin, moved by its offset, averages those of its samples that lie on a plane of its own.
 

@@ -11,6 +11,7 @@ from caffe2onnx.caffe.traits import Traits
 from caffe2onnx.errors import Error, ShapeError, quoted
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import INT64, Size, Value
+from caffe2onnx.layers import made_up
 from caffe2onnx.layers.checks import can_match, fixed, require_axes, shown
 from caffe2onnx.layers.forks.rectangle_groups import DOUBLE, Rectangles, grouped
 from caffe2onnx.layers.registry import converts
@@ -45,7 +46,9 @@ class _Settings(NamedTuple):
     "Python:caffe.layers.detectnet.clustering.ClusterDetections",
     origin="NVCaffe (DetectNet)",
     limits=f"a Loop, and some float64; keeps the first {_MOST_BOXES} boxes, where the fork fails on more",
-    traits=Traits(questions=[_WHICH_VERSION]),
+    traits=Traits(
+        questions=[_WHICH_VERSION], decision="rounded", made_up_bottom=made_up.by_position({0: made_up.probabilities})
+    ),
 )
 def clustered_detections(g: Builder, layer: Layer, coverage: Value, offsets: Value) -> list[Value]:
     """For each class, [images, 50, 5]: corners and the logarithm of the number of cells, and then rows of zeros."""

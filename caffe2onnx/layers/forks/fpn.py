@@ -4,9 +4,11 @@ import numpy as np
 
 from caffe2onnx.caffe.net import Layer
 from caffe2onnx.caffe.param_str import written_settings
+from caffe2onnx.caffe.traits import Traits
 from caffe2onnx.errors import Error, quoted
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Value
+from caffe2onnx.layers import made_up
 from caffe2onnx.layers.anchors import (
     Candidates,
     as_rois,
@@ -23,6 +25,8 @@ from caffe2onnx.tensor import FLOAT
 
 _STRIDES = (4, 8, 16, 32, 64)
 PYRAMID_BOTTOMS = 1 + 2 * len(_STRIDES)
+PYRAMID_MAKERS = {0: made_up.usual_image_info} | dict.fromkeys(range(-len(_STRIDES), 0), made_up.probabilities)
+_ROUTES = Traits(decision="rows", made_up_bottom=made_up.regions_of_picture)
 _DEFAULTS = {"scales": [16, 32], "post_nms_topn": 1000}
 _BOX_WITHOUT_PROPOSALS = np.array([[0, 0, 16, 16]], FLOAT)
 # A region goes to level floor(4 + log2(sqrt(area) / 224)), from 2 to 5. These are the areas at which levels start.
@@ -58,6 +62,7 @@ def pyramid_proposals(g: Builder, layer: Layer, image_info: Value, *grids: Value
     origin="unsky/FPN",
     limits="each level has as many rows as the bottom, which FPN's proposal layer makes RPN_POST_NMS_TOP_N",
     checked_against=LITERAL,
+    traits=_ROUTES,
 )
 def regions_by_level(g: Builder, layer: Layer, rois: Value) -> list[Value]:
     """All the levels, and then each. A level's regions come first, and rows of zeros fill it up."""
@@ -70,7 +75,9 @@ def regions_by_level(g: Builder, layer: Layer, rois: Value) -> list[Value]:
     return [g.concat(levels, 0), *levels]
 
 
-@converts("Python:rpn.as_rois_mrcnn.As_rois_MergeRcnnLayer", origin="unsky/FPN", checked_against=LITERAL)
+@converts(
+    "Python:rpn.as_rois_mrcnn.As_rois_MergeRcnnLayer", origin="unsky/FPN", checked_against=LITERAL, traits=_ROUTES
+)
 def unpadded_regions_by_level(g: Builder, layer: Layer, rois: Value) -> list[Value]:
     """All the levels, and then each. Only a level without regions gets rows of zeros."""
     rois, levels = rows_of(g, rois, 5, "regions"), []

@@ -4,17 +4,18 @@ import math
 
 from caffe2onnx.caffe.net import Layer
 from caffe2onnx.caffe.param_str import numeric_settings
+from caffe2onnx.caffe.traits import Traits
 from caffe2onnx.errors import ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Value
 from caffe2onnx.layers import made_up
 from caffe2onnx.layers.anchors import ONE_IMAGE, clipped, image_information, moved_boxes
 from caffe2onnx.layers.checks import can_match, fixed_sizes, require_axes, require_positive, shown
-from caffe2onnx.layers.forks.taps import Taps, is_on_map, linear_taps, resampled
+from caffe2onnx.layers.forks.taps import Taps, is_on_map, linear_taps, resampled, scaled_size
 from caffe2onnx.layers.proposal_settings import note_assumed_limits, proposal_settings
 from caffe2onnx.layers.proposals import suppressed_proposals
 from caffe2onnx.layers.registry import LITERAL, converts
-from caffe2onnx.layers.rois import corners_of, deltas_of_class, require_one_row_each, rows_of
+from caffe2onnx.layers.rois import SECOND_STAGE_BOTTOMS, corners_of, deltas_of_class, require_one_row_each, rows_of
 from caffe2onnx.tensor import FLOAT
 
 _TRAINING_KEYS = ("gradient_scale", "use_clip", "clip_base", "num_classes")
@@ -42,7 +43,12 @@ def square_masks(g: Builder, layer: Layer, x: Value) -> Value:
     return g.Reshape(x, [0, 1, side, side])
 
 
-@converts("Python:pylayer.stage_bridge_layer.StageBridgeLayer", origin="MNC", checked_against=LITERAL)
+@converts(
+    "Python:pylayer.stage_bridge_layer.StageBridgeLayer",
+    origin="MNC",
+    checked_against=LITERAL,
+    traits=Traits(decision="exact", made_up_bottom=SECOND_STAGE_BOTTOMS),
+)
 def stage_bridge(g: Builder, layer: Layer, rois: Value, deltas: Value, scores: Value, image_info: Value) -> Value:
     """Each region moves by the deltas of its best class, which may be the background."""
     rois, classes = rows_of(g, rois, 5, "regions"), math.prod(fixed_sizes(scores, 1))
@@ -61,16 +67,19 @@ def mask_pooling(g: Builder, layer: Layer, x: Value, mask: Value) -> Value:
     return x * mask
 
 
-@converts("MaskResize", origin="MNC")
+@converts("MaskResize", origin="MNC; the factors from SSTD")
 def mask_resize(g: Builder, layer: Layer, x: Value) -> Value:
     """Enlarging by more than 2 takes the last points off the map, where they give 0."""
     param = layer.mask_resize_param
     require_positive(output_height=param.output_height, output_width=param.output_width)
     require_axes(x)
 
-    def taps(axis: int, count: int) -> Taps:
+    def taps(axis: int, stated: int, factor: float) -> Taps:
         size = g.size(x, axis)
-        points = g.real(size) / float(count) * g.arange(count, FLOAT)
+        count = scaled_size(g, size, factor) if factor > 0 else stated
+        points = g.real(size) / g.real(count) * g.arange(count, FLOAT)
         return linear_taps(g, points, size).only_where(g, is_on_map(g, points, size))
 
-    return resampled(g, x, taps(2, param.output_height), taps(3, param.output_width))
+    return resampled(
+        g, x, taps(2, param.output_height, param.factor_height), taps(3, param.output_width, param.factor_width)
+    )

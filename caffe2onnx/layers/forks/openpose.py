@@ -4,11 +4,12 @@ import numpy as np
 
 from caffe2onnx.caffe.message import Message
 from caffe2onnx.caffe.net import Layer
+from caffe2onnx.caffe.traits import Traits
 from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import INT64, Size, Value
 from caffe2onnx.layers.checks import fixed, require_axes, require_positive, shown
-from caffe2onnx.layers.forks.taps import Taps, cubic_taps, resampled
+from caffe2onnx.layers.forks.taps import Taps, cubic_taps, resampled, scaled_size
 from caffe2onnx.layers.registry import LITERAL, converts
 from caffe2onnx.tensor import FLOAT
 
@@ -47,6 +48,7 @@ def enlarged_over_scales(g: Builder, layer: Layer, x: Value) -> Value:
     origin=_ORIGIN,
     limits="the GPU's result; rows without a peak are 0, where the fork leaves the previous frame's",
     checked_against=LITERAL,
+    traits=Traits(decision="exact"),
 )
 def peaks(g: Builder, layer: Layer, x: Value) -> Value:
     """[images, parts, 1 + max_peaks, 3]: the number of peaks, then x, y and score of each, row by row."""
@@ -76,6 +78,7 @@ def peaks(g: Builder, layer: Layer, x: Value) -> Value:
     origin=_ORIGIN,
     limits="of equal values it takes the first; for a plane with no positive value it follows the GPU",
     checked_against=LITERAL,
+    traits=Traits(decision="exact"),
 )
 def maximum(g: Builder, layer: Layer, x: Value) -> Value:
     """[images, channels, 1, 3]: x, y and value of each plane's largest."""
@@ -86,16 +89,10 @@ def maximum(g: Builder, layer: Layer, x: Value) -> Value:
 
 
 def _target(g: Builder, param: Message, x: Value, axis: int) -> Size:
-    if not param.factor:
-        name = "target_spatial_height" if axis == 2 else "target_spatial_width"
-        require_positive(**{name: getattr(param, name)})
-        return int(getattr(param, name))
-    size = g.size(x, axis)
-    if not 0 < param.factor < 2**16:
-        raise Error(f"factor is {param.factor:g}; expected a value from 0 to {2**16}")
-    if isinstance(size, int):
-        return int(np.float32(size) * np.float32(param.factor))
-    return g.cast(g.real(size) * param.factor, INT64)
+    if param.factor:
+        return scaled_size(g, g.size(x, axis), param.factor)
+    require_positive(target_spatial_height=param.target_spatial_height, target_spatial_width=param.target_spatial_width)
+    return int(param.target_spatial_height if axis == 2 else param.target_spatial_width)
 
 
 def _enlarging_taps(g: Builder, size: Size, target: Size, margin_share: np.float32) -> Taps:

@@ -8,22 +8,29 @@ import numpy as np
 from caffe2onnx.caffe.dialects import Dialect, Question
 from caffe2onnx.caffe.message import Message
 from caffe2onnx.caffe.net import Layer, Net
-from caffe2onnx.caffe.traits import Traits
+from caffe2onnx.caffe.traits import Bottom, Traits
 from caffe2onnx.errors import Error
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import INT64, Size, Value
+from caffe2onnx.layers import made_up
 from caffe2onnx.layers.checks import require_positive
 from caffe2onnx.layers.forks.taps import Taps, channels_last, clamped, cubic_taps, is_on_map, linear_taps, sampled
 from caffe2onnx.layers.registry import converts
 from caffe2onnx.layers.roi_pooling import regions
 from caffe2onnx.layers.rois import corners_of, rounded, span
-from caffe2onnx.tensor import FLOAT
+from caffe2onnx.tensor import FLOAT, Array
 
 _AXES = (2, 3)
 
 
 def _has_frcnn_fields(layer: Layer) -> bool:
     return bool(layer.roi_pooling_param.has("bi_type", "is_multi_interpolate"))
+
+
+def _made_up_bottom(bottom: Bottom) -> Array | None:
+    blocks = ("roi_align_param", "roi_alignment_param", "roi_warping_param", "roi_pooling_param")
+    block = next(name for name in blocks if bottom.layer.message.has(name))
+    return made_up.regions(block)(bottom) if bottom.position == 1 else None
 
 
 def _layer_of_type(*types: str) -> Callable[[Net], str | None]:
@@ -61,6 +68,8 @@ _WHICH_ROI_ALIGN = Question(
     traits=Traits(
         blocks=["roi_pooling_param"],
         questions=[_WHICH_ROI_ALIGN],
+        decision="rounded",
+        made_up_bottom=_made_up_bottom,
         fork_signs={
             "roi_align_param.pooled_h": "py-RFCN-priv",
             "roi_pooling_param.bi_type": "makefile/frcnn",
@@ -82,7 +91,7 @@ def roi_align(g: Builder, layer: Layer, x: Value, rois: Value, scale: Value | No
     return _at_bin_corners(g, layer.roi_pooling_param, x, rois)
 
 
-@converts("ROIAlignment", origin="AffordanceNet")
+@converts("ROIAlignment", origin="AffordanceNet", traits=Traits(made_up_bottom=_made_up_bottom))
 def roi_alignment(g: Builder, layer: Layer, x: Value, rois: Value) -> Value:
     """One sample in the middle of what lies on the map of each bin."""
     param, rois = layer.roi_alignment_param, regions(g, layer, x, rois)
@@ -97,7 +106,7 @@ def roi_alignment(g: Builder, layer: Layer, x: Value, rois: Value) -> Value:
     return _channels_first(g, _sampler(g, x, rois)(*map(taps, _AXES)))
 
 
-@converts("ROIWarping", origin="MNC")
+@converts("ROIWarping", origin="MNC", traits=Traits(decision="exact", made_up_bottom=_made_up_bottom))
 def roi_warping(g: Builder, layer: Layer, x: Value, rois: Value) -> Value:
     """One sample at the start of each bin."""
     param, rois = layer.roi_warping_param, regions(g, layer, x, rois)

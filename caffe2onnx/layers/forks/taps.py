@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from caffe2onnx.errors import Error
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import INT64, Size, Value
 from caffe2onnx.tensor import FLOAT, Array
@@ -48,6 +49,15 @@ def cubic_taps(g: Builder, points: Value, pixels: Value, size: Size, a: float) -
     cubed, squared, linear, constant = _cubic_coefficients(a)
     weights = ((fraction * cubed + squared) * fraction + linear) * fraction + constant
     return Taps(_indices(g, pixels + _CUBIC_STEPS, size), weights)
+
+
+def scaled_size(g: Builder, size: Size, factor: float) -> Size:
+    """Multiplied in float32, and cut to a whole number."""
+    if not 0 < factor < 2**16:
+        raise Error(f"a factor is {factor:g}; expected a value from 0 to {2**16}")
+    if isinstance(size, int):
+        return int(np.float32(size) * np.float32(factor))
+    return g.cast(g.real(size) * factor, INT64)
 
 
 def resampled(g: Builder, x: Value, rows: Taps, columns: Taps) -> Value:

@@ -40,5 +40,9 @@ def mask_pooling(layer: Layer, x: Array, mask: Array) -> Array:
 
 @computes("MaskResize")
 def mask_resize(layer: Layer, x: Array) -> Array:
-    sizes = zip(x.shape[2:], (layer.mask_resize_param.output_height, layer.mask_resize_param.output_width), strict=True)
-    return bilinear(x, *(np.arange(new, dtype=FLOAT) * (np.float32(old) / np.float32(new)) for old, new in sizes))
+    param, points = layer.mask_resize_param, []
+    for side, size in zip(("height", "width"), np.array(x.shape[2:], FLOAT), strict=True):
+        factor = np.float32(getattr(param, f"factor_{side}"))
+        count = int(size * factor) if factor > 0 else getattr(param, f"output_{side}")
+        points.append(np.arange(count, dtype=FLOAT) * (size / np.float32(count)))
+    return bilinear(x, *points)

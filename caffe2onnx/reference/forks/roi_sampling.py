@@ -8,7 +8,7 @@ import numpy as np
 from caffe2onnx.caffe.message import Message
 from caffe2onnx.caffe.net import Layer
 from caffe2onnx.reference.registry import computes
-from caffe2onnx.reference.roi_pooling import rounded, widened
+from caffe2onnx.reference.rois import rounded, widened
 from caffe2onnx.reference.selection import items_at
 from caffe2onnx.tensor import FLOAT, Array
 
