@@ -2,12 +2,13 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import onnx
 
 from caffe2onnx.conversion.model import Model, build_model
-from caffe2onnx.conversion.plan import plan_conversion
+from caffe2onnx.conversion.plan import Plan, plan_conversion
 from caffe2onnx.errors import ConversionWarning
 from caffe2onnx.files import PathLike, output_path
 from caffe2onnx.options import Options
@@ -40,8 +41,17 @@ def convert_to_file(
     _model(prototxt, caffemodel, Options.of(**options)).save(output_path(output))
 
 
+def finished_model(plan: Plan) -> Model:
+    if plan.options.int8 is None:
+        return build_model(plan)
+    # Nothing else in a conversion needs onnxruntime.
+    from caffe2onnx.quantization.int8 import int8_model
+
+    return int8_model(plan, Path(plan.options.int8))
+
+
 def _model(prototxt: PathLike, caffemodel: PathLike | None, options: Options) -> Model:
-    model = build_model(plan_conversion(prototxt, caffemodel, options))
+    model = finished_model(plan_conversion(prototxt, caffemodel, options))
     for note in model.notes:
         if note.is_warning:
             warnings.warn(note.text, ConversionWarning, stacklevel=3)

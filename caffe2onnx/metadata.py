@@ -16,7 +16,7 @@ WEIGHTS_CHECKSUM_KEY = "caffe2onnx.weights_sha256"
 LABELS_KEY = "caffe2onnx.labels"
 
 # These change the form of a model, and not what it computes.
-_FORM = ("portable", "dynamic", "fp16", "opset", "optimize")
+_FORM = ("portable", "dynamic", "fp16", "int8", "opset", "optimize")
 # Each option's type in JSON. A container holds its items' type; an option that is not listed is a switch.
 _TYPES: dict[str, Any] = {
     "input_shapes": {str: [int]},

@@ -54,6 +54,8 @@ class Options:
     """The runtime that the model is shaped for. None is onnxruntime, or with `portable` any runtime."""
     dynamic: str | None = None
     fp16: bool = False
+    int8: PathLike | None = None
+    """A folder of pictures to calibrate on."""
     opset: int = 17
     optimize: bool = True
 
@@ -73,6 +75,8 @@ class Options:
             raise Error(f"dynamic is {self.dynamic!r}; expected one of {', '.join(DYNAMIC_CHOICES)}")
         if self.target not in (None, *TARGETS):
             raise Error(f"target is {self.target!r}; expected one of {', '.join(TARGETS)}")
+        if self.fp16 and self.int8 is not None:
+            raise Error("--fp16 and --int8 are two precisions; give one of them")
         if self.yolo_format not in YOLO_FORMATS:
             raise Error(f"yolo_format is {self.yolo_format!r}; expected one of {', '.join(YOLO_FORMATS)}")
         if self.yolo_format != "rows" and self.yolo_cfg is None:
@@ -84,7 +88,7 @@ class Options:
         return not self.portable and self.target is None and self.opset >= OLDEST_BUILT_OPSET
 
     def files(self) -> list[Path]:
-        candidates = [*self.plugins, *self.blobs.values(), self.mean, self.yolo_cfg, self.labels]
+        candidates = [*self.plugins, *self.blobs.values(), self.mean, self.yolo_cfg, self.int8, self.labels]
         return [Path(candidate) for candidate in candidates if isinstance(candidate, str | os.PathLike)]
 
     def to_json(self) -> str:
@@ -94,7 +98,7 @@ class Options:
         del values["labels"]
         values["plugins"] = [_recorded(path) for path in self.plugins]
         values["blobs"] = {key: _recorded(value) for key, value in self.blobs.items()}
-        values["mean"], values["yolo_cfg"] = _recorded(self.mean), _recorded(self.yolo_cfg)
+        values |= {name: _recorded(values[name]) for name in ("mean", "yolo_cfg", "int8")}
         return json.dumps(values, sort_keys=True, default=_plain)
 
 

@@ -126,7 +126,11 @@ model_flags = together(
         ),
     ),
     topic(
-        "Precision", _switch("--fp16", "Store and compute in float16; inputs, outputs and box decoding stay float32.")
+        "Precision",
+        _switch("--fp16", "Store and compute in float16; inputs, outputs and box decoding stay float32."),
+        click.option(
+            "--int8", type=FILE, metavar="PICTURES", help="Quantise to 8 bits, calibrated on this folder of pictures."
+        ),
     ),
 )
 conversion_flags = together(net_flags, preprocessing_flags, model_flags)

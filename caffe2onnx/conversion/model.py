@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import onnx
 
@@ -10,6 +11,7 @@ from caffe2onnx.caffe.net import Note
 from caffe2onnx.conversion.description import metadata_of
 from caffe2onnx.conversion.destinations import built_for_destination
 from caffe2onnx.conversion.plan import Plan, notes_of
+from caffe2onnx.conversion.suggestions import suggestions_for
 from caffe2onnx.errors import Error
 from caffe2onnx.files import refuse_to_overwrite
 from caffe2onnx.graph.export import skeleton
@@ -20,12 +22,24 @@ from caffe2onnx.passes.order import rewritten_graph, rewritten_net
 
 
 @dataclass(frozen=True)
+class Int8Report:
+    calibration_pictures: int
+    compared_pictures: int
+    agreement: list[dict[str, Any]]
+    """With the float model, in the task's own terms."""
+    float_seconds: float
+    int8_seconds: float
+    """For one run on one thread."""
+
+
+@dataclass(frozen=True)
 class Model:
     plan: Plan
     graph: Graph
     skeleton: onnx.ModelProto
     notes: list[Note]
     folded: int
+    int8: Int8Report | None = None
 
     @property
     def custom_operators(self) -> list[str]:
@@ -42,6 +56,7 @@ class Model:
 
 
 def build_model(plan: Plan) -> Model:
+    """In floating point. `api.finished_model` also quantises it, if the options ask for that."""
     options = plan.options
     if options.opset > onnx.defs.onnx_opset_version():
         raise Error(
@@ -54,6 +69,7 @@ def build_model(plan: Plan) -> Model:
     metadata = metadata_of(plan, release)
     notes = [
         *notes_of(plan.net, net),
+        *suggestions_for(plan),
         *map(Note, graph.notes),
         *(Note(text, is_warning=True) for text in graph.warnings),
     ]

@@ -11,7 +11,7 @@ from caffe2onnx.graph.folding import MOST_ELEMENTS
 from caffe2onnx.graph.model import BOOL, INT64, ONNX_TYPES, Dim, DType, Graph, Size, Value
 from caffe2onnx.graph.nodes import NodeBuilder
 from caffe2onnx.options import OLDEST_BUILT_OPSET, Options
-from caffe2onnx.tensor import FLOAT, Tensor
+from caffe2onnx.tensor import FLOAT, Array, Tensor
 
 END = 2**31 - 1
 """As the end of a slice: to the last element."""
@@ -19,6 +19,7 @@ TOP_K_FILLER = float(np.nextafter(np.finfo(FLOAT).min, 0, dtype=FLOAT))
 """A score that is to rank last. CUDA's TopK pads with -FLT_MAX itself, and could return its padding for that."""
 UNFUSED_ZERO = -0.0
 """To pad with. onnxruntime 1.26 merges a Pad of +0 into the pooling after it, even where the two differ."""
+_USUAL_EPS = 1e-5
 
 
 class Builder(NodeBuilder):
@@ -151,6 +152,24 @@ class Builder(NodeBuilder):
 
     def indices_where(self, mask: Value) -> Value:
         return self.Squeeze(self.NonZero(self.reshape(mask, [-1])), [0])
+
+    def scale_channels(self, x: Value, factor: Array, shift: Array) -> Value:
+        """x * factor + shift along axis 1, as one node that onnxruntime runs without leaving its blocked layout."""
+        return self.normalize_channels(x, factor, shift, np.zeros_like(factor), np.ones_like(factor))
+
+    def normalize_channels(
+        self, x: Value, scale: Array, bias: Array, mean: Array, squared_deviation: Array, eps: float = _USUAL_EPS
+    ) -> Value:
+        """BatchNormalization. `squared_deviation` is the variance plus `eps`.
+
+        PyTorch cannot train with an epsilon of 0, so then a part of the variance is written as the epsilon.
+        """
+        if not 0 < eps <= squared_deviation.min():
+            eps = min(_USUAL_EPS, float(squared_deviation.min()) / 2)
+        parts = {"scale": scale, "bias": bias, "mean": mean, "variance": squared_deviation - eps}
+        return self.BatchNormalization(
+            x, *(self.constant(part, name=name) for name, part in parts.items()), epsilon=eps
+        )
 
     def weights(self, tensor: Tensor, name: str) -> Value:
         return self.constant(tensor, name=name)

@@ -12,6 +12,7 @@ from caffe2onnx.errors import Error
 from caffe2onnx.graph import folding
 from caffe2onnx.graph.inference import infer
 from caffe2onnx.graph.model import (
+    HALF,
     INT64,
     ONNX_TYPES,
     SMALL_CONSTANT,
@@ -42,6 +43,8 @@ class NodeBuilder:
         """Leads the names of new nodes and values."""
         self.nodes: list[Node] = []
         self.functions: dict[str, Function] = {}
+        self.before_halving: dict[Value, Tensor] = {}
+        """For each constant that was cast to float16, its values before."""
         self._known: dict[Hashable, list[Value]] = {}
         self._constants: dict[Hashable, Value] = {}
         self._symbols = itertools.count(1)
@@ -153,7 +156,12 @@ class NodeBuilder:
             return None
         static = tuple(size for size in shape if isinstance(size, int))
         tensor = folding.fold(op, constants, attributes, static) if len(static) == len(shape) else None
-        return self.constant(tensor, tensor.dtype, inputs[0].name.rpartition("/")[2]) if tensor else None
+        if tensor is None:
+            return None
+        result = self.constant(tensor, tensor.dtype, inputs[0].name.rpartition("/")[2])
+        if op == "Cast" and tensor.dtype == HALF:
+            self.before_halving[result] = constants[0]
+        return result
 
     def _inputs(self, op: str, operands: Sequence[Any]) -> list[Value | None]:
         data = operands[1:] if op == "Where" else operands

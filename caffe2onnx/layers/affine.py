@@ -12,7 +12,7 @@ from caffe2onnx.caffe.net import Layer
 from caffe2onnx.caffe.traits import Traits
 from caffe2onnx.errors import ShapeError
 from caffe2onnx.graph.builder import Builder
-from caffe2onnx.graph.model import Dim, Value
+from caffe2onnx.graph.model import HALF, Dim, Value
 from caffe2onnx.layers.checks import axis_of, can_match, fixed_sizes, shown
 from caffe2onnx.layers.gates import is_gate_of, warn_of_gate
 from caffe2onnx.layers.registry import INTERNAL, converts
@@ -67,7 +67,8 @@ def bias(g: Builder, layer: Layer, x: Value, shift: Value | None = None) -> Valu
 @converts("FoldedScale", origin=INTERNAL, precision="half", traits=_SCALE)
 def folded_scale(g: Builder, layer: Layer, x: Value) -> Value:
     """A type of its own, because a plugin may have given Scale another meaning."""
-    return scale(g, layer, x)
+    affine = layer.traits.channel_affine(layer, x.shape) if layer.traits.channel_affine else None
+    return apply_affine(g, x, affine) if affine and x.rank == 4 else scale(g, layer, x)
 
 
 def as_scale(layer: Layer, affine: ChannelAffine) -> Layer:
@@ -75,7 +76,9 @@ def as_scale(layer: Layer, affine: ChannelAffine) -> Layer:
     blank = Message.parse("LayerParameter", (), layer.message.line)
     message = blank.changed(scale_param=Message("ScaleParameter", bias_term=True))
     bound = [Tensor.of(affine.factor, FLOAT), Tensor.of(affine.shift, FLOAT)]
-    return replace(layer, type="FoldedScale", message=message, traits=_SCALE, stored={}, bound=bound)
+    # The blobs cannot hold the statistics.
+    traits = replace(_SCALE, channel_affine=lambda *_: affine)
+    return replace(layer, type="FoldedScale", message=message, traits=traits, stored={}, bound=bound)
 
 
 def values_of(blob: Tensor) -> Array:
@@ -83,13 +86,16 @@ def values_of(blob: Tensor) -> Array:
 
 
 def apply_affine(g: Builder, x: Value, affine: ChannelAffine) -> Value:
-    factor, shift = g.constant(affine.factor, name="scale"), g.constant(affine.shift, name="bias")
     if x.rank != 4:
+        factor, shift = g.constant(affine.factor, name="scale"), g.constant(affine.shift, name="bias")
         sizes = [affine.factor.size, *[1] * (x.rank - 2)]
         return x * g.reshape(factor, sizes) + g.reshape(shift, sizes)
-    # One node, which onnxruntime runs without leaving its blocked layout.
-    zeros, ones = np.zeros_like(affine.factor), np.ones_like(affine.factor)
-    return g.BatchNormalization(x, factor, shift, zeros, ones, epsilon=0.0)
+    stored = affine.statistics
+    # Real variances are often too large or too small for float16.
+    if stored is None or x.dtype == HALF:
+        return g.scale_channels(x, affine.factor, affine.shift)
+    scale, bias = affine.factor * stored.deviation, affine.shift + affine.factor * stored.mean
+    return g.normalize_channels(x, scale, bias, stored.mean, stored.variance + stored.eps, stored.eps)
 
 
 def _learnt_sizes(x: Value, param: Message) -> list[int]:

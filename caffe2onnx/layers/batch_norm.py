@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from caffe2onnx.caffe.binding import POSITIVE, Weight, take_weights
-from caffe2onnx.caffe.channel_affine import ChannelAffine
+from caffe2onnx.caffe.channel_affine import ChannelAffine, Statistics
 from caffe2onnx.caffe.net import Layer
 from caffe2onnx.caffe.traits import Traits
 from caffe2onnx.errors import Error
@@ -54,18 +54,18 @@ def _affine(layer: Layer, shape: Sequence[Dim]) -> ChannelAffine | None:
     param = layer.batch_norm_param
     blobs = [values_of(blob) for blob in layer.blobs]
     if _five_blobs_of(layer, NVCAFFE_014):
-        return standardising(blobs[3], blobs[4] + 1e-4).then(ChannelAffine(blobs[0], blobs[1]))
+        return standardising(blobs[3], blobs[4], 1e-4).then(ChannelAffine(blobs[0], blobs[1]))
     if _five_blobs_of(layer, NVCAFFE_015):
-        return standardising(blobs[2], blobs[3] + param.eps).then(ChannelAffine(blobs[0], blobs[1]))
+        return standardising(blobs[2], blobs[3], param.eps).then(ChannelAffine(blobs[0], blobs[1]))
     mean, variance, count, *learnt = blobs
     # Intel's writes bias_filler too. NVCaffe's count stays at 1.
     is_nvcaffe = learnt and (has_nvcaffe_fields(layer) or (param.has("bias_filler") and count[0] == 1))
     if is_nvcaffe or (NVCAFFE_016 in layer.dialects and not count[0]):
         # NVCaffe stores plain averages, and has a floor under eps.
-        affine = standardising(mean, variance + max(param.eps, 1e-5))
+        affine = standardising(mean, variance, max(param.eps, 1e-5))
     else:
         weight = 1 / count[0] if count[0] else 0.0
-        affine = standardising(mean * weight, variance * weight + param.eps)
+        affine = standardising(mean * weight, variance * weight, param.eps)
     return affine.then(ChannelAffine(learnt[0], learnt[1] if learnt[1:] else np.zeros(1))) if learnt else affine
 
 
@@ -118,11 +118,11 @@ def _warn_of_nvcaffe(layer: Layer) -> None:
         )
 
 
-def standardising(mean: Array, variance: Array) -> ChannelAffine:
-    if variance.min() <= 0:
-        raise Error(f"a stored variance plus eps is {variance.min():g}, for which Caffe's result is not a number")
-    factor = 1 / np.sqrt(variance)
-    return ChannelAffine(factor, -mean * factor)
+def standardising(mean: Array, variance: Array, eps: float) -> ChannelAffine:
+    if (least := variance.min() + eps) <= 0:
+        raise Error(f"a stored variance plus eps is {least:g}, for which Caffe's result is not a number")
+    stored = Statistics(mean, variance, eps)
+    return ChannelAffine(1 / stored.deviation, -mean / stored.deviation, stored)
 
 
 def by_batch_statistics(g: Builder, layer: Layer, x: Value, eps: float) -> Value:

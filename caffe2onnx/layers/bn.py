@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from caffe2onnx.caffe.binding import POSITIVE, Weight, take_weights
-from caffe2onnx.caffe.channel_affine import ChannelAffine
+from caffe2onnx.caffe.channel_affine import ChannelAffine, Statistics
 from caffe2onnx.caffe.net import Layer
 from caffe2onnx.caffe.traits import Traits
 from caffe2onnx.graph.builder import Builder
@@ -25,8 +25,9 @@ def _affine(layer: Layer, shape: Sequence[Dim]) -> ChannelAffine | None:
         return None
     mean, spread = statistics
     if "bn-inverse-std" in layer.dialects:
-        return ChannelAffine(spread, -mean * spread).then(ChannelAffine(factor, shift))
-    return standardising(mean, spread + param.eps).then(ChannelAffine(factor, shift))
+        stored = Statistics(mean, spread**-2 - param.eps, param.eps) if spread.min() > 0 else None
+        return ChannelAffine(spread, -mean * spread, stored).then(ChannelAffine(factor, shift))
+    return standardising(mean, spread, param.eps).then(ChannelAffine(factor, shift))
 
 
 _TRAITS = Traits(

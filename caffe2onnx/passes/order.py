@@ -8,6 +8,7 @@ from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Graph
 from caffe2onnx.options import Options
 from caffe2onnx.passes.folding import fold_affine_layers
+from caffe2onnx.passes.half_weights import with_half_weights_checked
 from caffe2onnx.passes.opencv import for_opencv
 from caffe2onnx.passes.partial_blocks import split_off_partial_blocks
 from caffe2onnx.passes.rectifiers import keep_rectifiers_blocked, spell_out_prelu
@@ -35,13 +36,14 @@ class GraphPass:
 
 def _is_tuned_for_cpu(options: Options) -> bool:
     """Whether to choose the forms that onnxruntime's float32 CPU kernels run fastest."""
-    return options.optimize and options.is_for_onnxruntime and not options.fp16
+    return options.optimize and options.is_for_onnxruntime and not options.fp16 and options.int8 is None
 
 
 PASSES: list[NetPass | GraphPass] = [
     # First, while the pattern is two layers and not a variable run of ONNX nodes.
     NetPass(fold_affine_layers, lambda options: options.optimize),
     # Before any pass that copies the graph, since these build on what the builder has recorded of its values.
+    GraphPass(with_half_weights_checked, lambda options: options.fp16),
     GraphPass(for_opencv, lambda options: options.target == "opencv"),
     GraphPass(for_tensorrt, lambda options: options.target == "tensorrt"),
     GraphPass(with_limits_checked, lambda options: options.target == "tensorrt"),

@@ -78,5 +78,4 @@ def _blocked_prelu(g: Builder, x: Value, slopes: Array) -> Value:
 
 def _scaled(g: Builder, x: Value, factors: Array) -> Value:
     """onnxruntime makes this a blocked depthwise Conv. Unlike a Conv, it is also fast where nothing is blocked."""
-    zeros, ones = np.zeros_like(factors), np.ones_like(factors)
-    return g.BatchNormalization(x, g.constant(factors, name="scale"), zeros, zeros, ones, epsilon=0.0)
+    return g.scale_channels(x, factors, np.zeros_like(factors))

@@ -41,10 +41,13 @@ def validate(
     """Compares the model `onnx`, or else a fresh conversion, with a reference. Further keywords are `convert`'s.
 
     `inputs` is a picture, a folder of pictures, an .npz file, arrays by name, or a list of those; by default they are
-    made up from a seed. The reference is NumPy's, unless `against` holds saved blobs or `caffe_python` is an
-    interpreter that has pycaffe. A model that differs is no error: see the report's `passed` and `first_mismatch`.
+    made up from a seed, or are the pictures of `int8`. The reference is NumPy's, unless `against` holds saved blobs or
+    `caffe_python` is an interpreter that has pycaffe.
+    A model that differs is no error: see the report's `passed` and `first_mismatch`.
     """
     limits = GivenLimits(rtol, atol, min_agreement)
+    if inputs is None and against is None:
+        inputs = options.get("int8")
     sources, saved_for = _inputs_and_reference(inputs, against, caffe_python)
     model = None if onnx is None else OnnxFile(Path(onnx), provider)
     samples, notes = _plan_samples(prototxt, caffemodel, options, model, sources)
@@ -55,7 +58,7 @@ def validate(
 
 def validate_plan(
     plan: Plan,
-    inputs: Mapping[str, Array] | None = None,
+    inputs: Arrays | None = None,
     *,
     onnx: PathLike | None = None,
     saved: Mapping[str, Array] | None = None,

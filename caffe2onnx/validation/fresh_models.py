@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from caffe2onnx.conversion.model import build_model
+from caffe2onnx.api import finished_model
 from caffe2onnx.conversion.plan import Plan
 from caffe2onnx.errors import file_errors
 from caffe2onnx.options import OLDEST_BUILT_OPSET, Options
@@ -22,7 +22,7 @@ def fresh_models(provider: str) -> Iterator[Callable[[Plan], OnnxFile]]:
         def converted(plan: Plan) -> OnnxFile:
             if not latest or latest[0][0] is not plan:
                 latest.clear()
-                build_model(plan).save(path := Path(folder, "model.onnx"))
+                finished_model(plan).save(path := Path(folder, "model.onnx"))
                 latest.append((plan, OnnxFile(path, provider)))
             return latest[0][1]
 
@@ -31,4 +31,6 @@ def fresh_models(provider: str) -> Iterator[Callable[[Plan], OnnxFile]]:
 
 def in_plain_form(options: Options) -> Options:
     """For the same results, from a float32 model with custom operators."""
-    return replace(options, portable=False, fp16=False, target=None, opset=max(options.opset, OLDEST_BUILT_OPSET))
+    return replace(
+        options, portable=False, fp16=False, int8=None, target=None, opset=max(options.opset, OLDEST_BUILT_OPSET)
+    )

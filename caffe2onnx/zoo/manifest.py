@@ -212,6 +212,7 @@ _OPTIONS: dict[str, Callable[[Field], Any]] = {
     "target": Field.text,
     "dynamic": Field.text,
     "fp16": Field.flag,
+    "int8": _file_name,
     "opset": Field.whole,
     "optimize": Field.flag,
 }

@@ -37,4 +37,4 @@ def as_count(g: Builder, count: Value, lists: Size = 1) -> Value:
 
 def _padding(g: Builder, lists: Size, columns: int) -> Value:
     image, label = np.eye(columns)[:2]
-    return g.Unsqueeze(g.arange(lists, FLOAT), [1, 2]) * image - label
+    return g.Sub(g.Mul(g.Unsqueeze(g.arange(lists, FLOAT), [1, 2]), image), label)

@@ -1,0 +1,75 @@
+"""What convert says of the model that it wrote, as text or as JSON."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from caffe2onnx.cli.terminal import say, shape_text, show_notes, size_text
+from caffe2onnx.errors import plural, printable
+
+if TYPE_CHECKING:
+    from caffe2onnx.conversion.model import Int8Report, Model
+    from caffe2onnx.graph.model import Value
+
+
+def summary_as_json(model: "Model", sizes: dict[Path, int]) -> dict[str, Any]:
+    return {
+        "files": [{"path": path, "bytes": size} for path, size in sizes.items()],
+        "opset": model.plan.options.opset,
+        "target": model.plan.options.target,
+        "nodes": len(model.skeleton.graph.node),
+        "folded": model.folded,
+        "inputs": [_described(value) for value in model.graph.inputs],
+        "outputs": [_described(value) for value in model.graph.outputs],
+        "custom_operators": model.custom_operators,
+        "notes": [note.text for note in model.notes if not note.is_warning],
+        "warnings": [note.text for note in model.notes if note.is_warning],
+        "int8": asdict(model.int8) if model.int8 else None,
+    }
+
+
+def _described(value: "Value") -> dict[str, Any]:
+    return {"name": value.name, "shape": value.shape, "type": str(value.dtype)}
+
+
+def show_summary(model: "Model", sizes: dict[Path, int]) -> None:
+    show_notes(model.notes)
+    facts = [f"opset {model.plan.options.opset}", plural(len(model.skeleton.graph.node), "node")]
+    if model.folded:
+        facts.append(f"{plural(model.folded, 'layer')} folded")
+    files = " and ".join(f"{path} ({size_text(size)})" for path, size in sizes.items())
+    say(f"{files}: {', '.join(facts)}", "wrote   ", "green")
+    for label, values in (("input   ", model.graph.inputs), ("output  ", model.graph.outputs)):
+        for value in values:
+            say(printable(f"{value.name} {shape_text(value.shape)} {value.dtype}"), label)
+    if model.int8:
+        _show_int8(model.int8)
+    say(_how_to_run(model, next(iter(sizes))), "run     ")
+
+
+def _show_int8(report: "Int8Report") -> None:
+    calibrated = f"calibrated on {plural(report.calibration_pictures, 'picture')}"
+    lines = [f"{calibrated}; agreement with the float model, on {report.compared_pictures} of them:"]
+    say("\n".join([*lines, *(measure["summary"] for measure in report.agreement)]), "int8    ")
+    ratio = report.float_seconds / report.int8_seconds
+    times = f"{report.int8_seconds * 1e3:.3g} ms against {report.float_seconds * 1e3:.3g} ms"
+    verdict = "; int8 is slower for this net, and only saves space" if ratio < 1 else ""
+    say(f"{ratio:.2f} times the float model's: {times}, on one thread of this CPU{verdict}", "speed   ")
+
+
+def _how_to_run(model: "Model", path: Path) -> str:
+    target = model.plan.options.target
+    if target == "opencv":
+        return f"cv2.dnn.readNetFromONNX({str(path)!r}) in OpenCV 5, or caffe2onnx run {path} PICTURE"
+    if target == "tensorrt":
+        return (
+            f"trtexec --onnx={path}, or caffe2onnx run {path} PICTURE\n"
+            "TensorRT was not run: the model was checked only against its documented limits."
+        )
+    text = f"caffe2onnx run {path} PICTURE, or in Python caffe2onnx.session({str(path)!r})"
+    if model.custom_operators:
+        text += (
+            f"\nit has the custom operators {', '.join(model.custom_operators)}. onnxruntime runs them as it is, and "
+            "faster with our library\n(caffe2onnx library). For any other runtime, convert with --portable."
+        )
+    return text

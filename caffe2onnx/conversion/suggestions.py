@@ -1,0 +1,58 @@
+"""Flags that the user probably wants, and has not given."""
+
+from dataclasses import replace
+
+from caffe2onnx.caffe.net import Net, Note
+from caffe2onnx.caffe.placeholders import is_placeholder
+from caffe2onnx.conversion.lowering import lower
+from caffe2onnx.conversion.plan import Plan
+from caffe2onnx.errors import Error, quoted
+from caffe2onnx.graph.builder import Builder
+
+_ROI_COLUMNS = 5
+
+
+def suggestions_for(plan: Plan) -> list[Note]:
+    return [Note(text) for text in (_open_sizes(plan), _regions_as_output(plan.net)) if text]
+
+
+def _open_sizes(plan: Plan) -> str | None:
+    options = plan.options
+    if options.dynamic in ("spatial", "all") or options.input_shapes or options.target == "opencv":
+        return None
+    for name, shape in plan.net.inputs.items():
+        in_caffe = (shape[0], shape[3], *shape[1:3]) if plan.net.input_types.get(name) == "uint8" else shape
+        if is_placeholder(in_caffe) and _has_picture_layers(plan.net) and _takes_any_size(plan):
+            return (
+                f"the input {quoted(name)} is {in_caffe[2]}x{in_caffe[3]}, which looks like a placeholder; convert "
+                f"with --dynamic {'all' if options.dynamic else 'spatial'} to take any size, or give --input-shape"
+            )
+    return None
+
+
+def _has_picture_layers(net: Net) -> bool:
+    return any(layer.traits.learns and layer.traits.moves for layer in net.layers)
+
+
+def _takes_any_size(plan: Plan) -> bool:
+    try:
+        lower(Builder(), plan.net, plan.registry, replace(plan.options, dynamic="spatial"))
+    except Error:
+        return False
+    return True
+
+
+def _regions_as_output(net: Net) -> str | None:
+    """A second stage gives offsets from the proposed regions, which its Python code then read from inside the net."""
+    for layer in net.layers:
+        regions = layer.tops[0] if layer.tops else ""
+        count, *rest = net.shapes.get(regions) or [0]
+        is_proposed = isinstance(count, str) and all(count not in net.shapes[bottom] for bottom in layer.bottoms)
+        if not is_proposed or rest[:1] != [_ROI_COLUMNS] or regions in net.outputs:
+            continue
+        if any(net.shapes[output][:1] == (count,) for output in net.outputs):
+            return (
+                f"the outputs have a row for each region in {quoted(regions)}, which you need to read their boxes; "
+                f"convert with --outputs {','.join([*net.outputs, regions])}"
+            )
+    return None
