@@ -10,6 +10,7 @@ models:
       checksum: sha256:5e088b8968214a560722373be5cb53a46d4e15b01e99a8a85a0e111e56a384cf
     weights:
       checksum: sha256:5ff6cef0b2907d5b22f5d4eed4d1ce1bf23013535a887232f23ac4699d32f250
+    labels: labels.txt
     preprocessing: {}
     tolerance: {rtol: 1.0e-4}
 

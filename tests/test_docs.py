@@ -53,7 +53,9 @@ def test_links(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
-@pytest.mark.parametrize("command", ["convert", "validate", "run", "inspect", "library", "zoo check", "zoo fetch"])
+@pytest.mark.parametrize(
+    "command", ["convert", "validate", "run", "inspect", "library", "zoo check", "zoo fetch", "zoo convert", "zoo init"]
+)
 def test_every_flag_is_in_the_manual(command):
     manual = "".join(page.read_text("utf-8") for page in PAGES)
     flags = set(re.findall(r"--[a-z][\w-]+", cli(*command.split(), "--help").stdout))

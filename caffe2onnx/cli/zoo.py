@@ -1,21 +1,28 @@
-"""caffe2onnx zoo list, fetch and check"""
+"""caffe2onnx zoo list, fetch, check, convert and init"""
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from caffe2onnx.cli.flags import FILE
 from caffe2onnx.cli.output_file import OUTPUT_FILE
 from caffe2onnx.cli.terminal import progress_bar, say, say_json, say_table, show_warning
-from caffe2onnx.errors import Error, file_errors
+from caffe2onnx.errors import Error, file_errors, plural
 
 if TYPE_CHECKING:
     from caffe2onnx.zoo.manifest import Entry
     from caffe2onnx.zoo.reports import Outcome
 
-_COLOURS = {"passed": "green", "ready": "green", "skipped": "yellow", "failed": "red"}
+_COLOURS = {
+    "passed": "green",
+    "ready": "green",
+    "wrote": "green",
+    "needs": "yellow",
+    "skipped": "yellow",
+    "failed": "red",
+}
 
 
 def _shard(_: click.Context, __: click.Parameter, text: str) -> tuple[int, int]:
@@ -31,12 +38,16 @@ models_dir_flag = click.option("--models-dir", type=FILE, metavar="DIR", help="L
 shard_flag = click.option(
     "--shard", default="1/1", metavar="I/N", callback=_shard, help="Take every Nth model, starting with the Ith."
 )
+offline_flag = click.option("--offline", is_flag=True, help="Download nothing: skip the models that are not at hand.")
+plugins_flag = click.option(
+    "--plugin", "plugins", type=FILE, metavar="FILE.py", multiple=True, help="Your own converters."
+)
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 
 
 @click.group("zoo")
 def command() -> None:
-    """List, download and check known models, or your own."""
+    """List, download, check and convert known models, or your own."""
 
 
 @command.command("list")
@@ -46,7 +57,6 @@ def command() -> None:
 @json_flag
 def list_models(names: tuple[str, ...], manifest: Path | None, models_dir: Path | None, as_json: bool) -> None:
     """Show the models, and which of them are at hand."""
-    from caffe2onnx.pictures import step_text
     from caffe2onnx.zoo.store import Store
 
     store = Store(models_dir, offline=True)
@@ -57,8 +67,7 @@ def list_models(names: tuple[str, ...], manifest: Path | None, models_dir: Path 
     rows = [["name", "files", "description", "preprocessing", "licence"]]
     for entry, folder in found:
         state = "present" if folder else "to fetch" if entry.is_downloadable else "no URL"
-        flags = " ".join(step_text(step, value) for step, value in entry.preprocessing.items() if value is not False)
-        rows.append([entry.name, state, entry.description, flags, entry.licence])
+        rows.append([entry.name, state, entry.description, entry.preprocessing_text(), entry.licence])
     say_table(rows)
 
 
@@ -89,9 +98,9 @@ def fetch(names: tuple[str, ...], manifest: Path | None, models_dir: Path | None
 @names_argument
 @manifest_flag
 @models_dir_flag
-@click.option("--offline", is_flag=True, help="Download nothing: skip the models that are not at hand.")
+@offline_flag
 @shard_flag
-@click.option("--plugin", "plugins", type=FILE, metavar="FILE.py", multiple=True, help="Your own converters.")
+@plugins_flag
 @click.option("--junit", type=OUTPUT_FILE, help="Also write a JUnit XML report.")
 @json_flag
 def check(
@@ -115,17 +124,17 @@ def check(
 
     store, entries = Store(models_dir, offline, progress_bar), _entries(manifest, names, shard)
     if junit:
-        models = [file for entry in entries if (folder := store.find(entry)) for file in entry.files_read(folder)]
-        refuse_to_overwrite(junit, [_manifest(manifest), *plugins, *models])
+        found = [(entry, folder) for entry in entries if (folder := store.find(entry))]
+        models = [file for entry, folder in found for file in entry.files_read(folder)]
+        shipped = [entry.onnx.place(folder) for entry, folder in found if entry.onnx]
+        refuse_to_overwrite(junit, [_manifest(manifest), *plugins, *models, *shipped])
         with file_errors(junit, "write"):
             junit.parent.mkdir(parents=True, exist_ok=True)
     outcomes: list[Outcome] = []
     for entry in entries:
         outcomes.append(outcome := check_model(entry, store, plugins))
         if not as_json:
-            _show(outcome.status, outcome.name, outcome.message, entries)
-            for warning in outcome.warnings:
-                show_warning(f"{outcome.name}: {warning}")
+            _show_outcome(outcome.status, outcome, entries)
     if as_json:
         say_json(reports.to_json(outcomes))
     else:
@@ -139,6 +148,85 @@ def check(
         raise click.exceptions.Exit(1)
 
 
+@command.command("convert")
+@names_argument
+@click.option(
+    "-o", "--output", type=FILE, metavar="DIR", default=".", help="Where to write NAME.onnx.  [default: here]"
+)
+@click.option("--target", type=click.Choice(["opencv", "tensorrt"]), help="As for convert; it outranks the manifest.")
+@click.option("--portable", is_flag=True, default=None, help="Use standard operators only, for any runtime.")
+@click.option("--no-preprocessing", is_flag=True, help="Leave the mean and scale to your own code, as Caffe did.")
+@manifest_flag
+@models_dir_flag
+@offline_flag
+@shard_flag
+@plugins_flag
+@json_flag
+def convert(
+    names: tuple[str, ...],
+    output: Path,
+    no_preprocessing: bool,
+    manifest: Path | None,
+    models_dir: Path | None,
+    offline: bool,
+    shard: tuple[int, int],
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Write the named models, or all, each with its options, preprocessing and labels.
+
+    Goes on past a model that fails. Fails if any did, or if none was written.
+    """
+    from caffe2onnx.zoo import reports
+    from caffe2onnx.zoo.convert import Destination, convert_model
+    from caffe2onnx.zoo.store import Store
+
+    store, entries = Store(models_dir, offline, progress_bar), _entries(manifest, names, shard)
+    destination = Destination(output, options, not no_preprocessing, _manifest(manifest))
+    outcomes: list[Outcome] = []
+    for entry in entries:
+        outcomes.append(outcome := convert_model(entry, store, destination, is_named=bool(names)))
+        if not as_json:
+            _show_outcome("wrote" if outcome.status == "passed" else outcome.status, outcome, entries)
+    written, failed, skipped = (reports.count(outcomes, status) for status in reports.STATUSES)
+    if as_json:
+        say_json(destination.to_json(outcomes))
+    else:
+        say(f"{written} written, {failed} failed, {skipped} skipped")
+    if skipped == len(outcomes):
+        raise Error("no model was written", "get the files with `zoo fetch`, or name their folder with --models-dir.")
+    if failed:
+        raise click.exceptions.Exit(1)
+
+
+@command.command("init")
+@click.argument("folder", type=FILE, metavar="DIR")
+@click.option("-o", "--output", type=OUTPUT_FILE, default="models.yaml", show_default=True, help="Where to write.")
+@click.option("--force", is_flag=True, help="Replace an existing manifest, and any edits in it.")
+@plugins_flag
+def init(folder: Path, output: Path, force: bool, plugins: tuple[Path, ...]) -> None:
+    """Write a manifest for the models in DIR and its subfolders.
+
+    Each caffemodel is paired with the prototxt that has its layers. Comments say what each model still needs.
+    """
+    from caffe2onnx.zoo.discovery.survey import survey_tree
+    from caffe2onnx.zoo.discovery.writing import write_manifest
+
+    survey = survey_tree(folder, plugins)
+    write_manifest(survey, output, force)
+    width = max(len(model.name) for model in survey.models)
+    for model in survey.models:
+        status = "needs" if model.needs else "ready"
+        files = " + ".join(dict.fromkeys(survey.tree.relative(path) for path in (model.prototxt, model.weights)))
+        remarks = [*model.needs, *(f"check: {doubt}" for doubt in model.doubts)]
+        say("\n  ".join([f"{model.name:{width}}  {files}", *remarks]), f"{status:8}", _COLOURS[status])
+    for text in survey.left_out:
+        say(text, "left    ", "yellow")
+    ready = sum(not model.needs for model in survey.models)
+    say(f"{output}: {plural(len(survey.models), 'model')}, {ready} ready to convert", "wrote   ", "green")
+    say(f"read its comments, then: caffe2onnx zoo check --manifest {output}", "next    ")
+
+
 def _manifest(given: Path | None) -> Path:
     from caffe2onnx.zoo.manifest import default_manifest
 
@@ -149,6 +237,12 @@ def _entries(manifest: Path | None, names: tuple[str, ...], shard: tuple[int, in
     from caffe2onnx.zoo.manifest import read_manifest, select
 
     return select(read_manifest(_manifest(manifest)), names, shard)
+
+
+def _show_outcome(status: str, outcome: "Outcome", entries: "list[Entry]") -> None:
+    _show(status, outcome.name, outcome.message, entries)
+    for warning in outcome.warnings:
+        show_warning(f"{outcome.name}: {warning}")
 
 
 def _show(status: str, name: str, text: str, entries: "list[Entry]") -> None:

@@ -1,56 +1,76 @@
-"""Converts one model of a manifest, and holds it against the NumPy reference and Caffe's recorded values."""
+"""Converts one model of a manifest, and compares it, and its shipped file, with NumPy and with recorded values."""
 
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from caffe2onnx.errors import Error
+from caffe2onnx.caffe.net import Note
+from caffe2onnx.errors import listed
+from caffe2onnx.metadata import OPTIONS_KEY
 from caffe2onnx.validation.api import validate
 from caffe2onnx.validation.array_files import read_arrays
+from caffe2onnx.validation.onnx_file import OnnxFile
 from caffe2onnx.validation.report import Report
-from caffe2onnx.zoo.manifest import RECORDING, Entry, in_folder
-from caffe2onnx.zoo.reports import Outcome
-from caffe2onnx.zoo.store import Absent, Store
+from caffe2onnx.zoo.manifest import RECORDING, Entry, ModelFile, in_folder
+from caffe2onnx.zoo.reports import Outcome, outcome_of
+from caffe2onnx.zoo.store import Store, require, verify
+
+_NUMPY, _SHIPPED = "the NumPy reference", "the shipped file"
+# The command line gives these, or they leave the net's arithmetic as it is.
+_FORM_OF_THE_FILE = ("plugins", "target", "uint8_nhwc", "input_shapes", "int8")
 
 
 def check_model(entry: Entry, store: Store, plugins: Sequence[Path] = ()) -> Outcome:
-    """Whatever goes wrong, even a fault of ours, becomes this model's outcome, so that the others are still checked."""
-    started = time.monotonic()
-    try:
-        outcome = _outcome(entry.name, _reports(entry, store.obtain(entry), plugins))
-    except Absent as absence:
-        outcome = Outcome(entry.name, "skipped", str(absence))
-    except Error as error:
-        outcome = Outcome(entry.name, "failed", str(error))
-    except Exception as fault:
-        outcome = Outcome(entry.name, "failed", f"caffe2onnx raised {type(fault).__name__}: {fault}")
-    return replace(outcome, seconds=round(time.monotonic() - started, 3))
+    return outcome_of(entry.name, lambda: _outcome(entry, _reports(entry, store.obtain(entry), plugins)))
 
 
-def _reports(entry: Entry, folder: Path, plugins: Sequence[Path]) -> Iterator[Report]:
-    """Against the NumPy reference, and then against the recording."""
+def _reports(entry: Entry, folder: Path, plugins: Sequence[Path]) -> Iterator[tuple[str, Report]]:
+    """Each with the name of what it compares with."""
     recording, keywords = folder / RECORDING, {**in_folder(entry.options, folder), **entry.tolerance}
-    validated = partial(
-        validate, folder / entry.prototxt.name, folder / entry.weights.name, plugins=plugins, **keywords
-    )
+    validated = partial(validate, *entry.caffe_files(folder), plugins=plugins, **keywords)
+    preprocessing = in_folder(entry.preprocessing, folder)
     if not recording.exists():
-        yield validated(**in_folder(entry.preprocessing, folder))
-        return
-    # A recorded input has been preprocessed already.
-    yield validated(inputs=recording)
-    if not all(key.startswith("in/") for key in read_arrays(recording)):
-        yield validated(against=recording)
+        yield _NUMPY, validated(**preprocessing)
+    else:
+        # A recorded input has been preprocessed already.
+        yield _NUMPY, validated(inputs=recording)
+        if not all(key.startswith("in/") for key in read_arrays(recording)):
+            yield RECORDING, validated(against=recording)
+    if entry.onnx:
+        yield _SHIPPED, _shipped_report(entry, entry.onnx, folder, validated)
 
 
-def _outcome(name: str, reports: Iterator[Report]) -> Outcome:
-    references, warnings = [], dict[str, None]()
-    for reference, report in zip(("the NumPy reference", RECORDING), reports, strict=False):
-        references += [reference] * any(check.status == "passed" for check in report.checks)
+def _shipped_report(entry: Entry, file: ModelFile, folder: Path, validated: Callable[..., Report]) -> Report:
+    """The manifest says what the file should compute. The file's own record fills in only what that leaves open."""
+    require(path := file.place(folder))
+    verify(path, file.checksum)
+    model = OnnxFile(path)
+    # Another converter's model takes Caffe's input, which is already preprocessed.
+    preprocessing = in_folder(entry.preprocessing, folder) if OPTIONS_KEY in model.metadata else {}
+    report = validated(onnx=path, **preprocessing)
+    doubts = []
+    if unlisted := sorted(model.options.keys() - {*entry.options, *entry.preprocessing, *_FORM_OF_THE_FILE}):
+        doubts.append(Note(f"{file.name} was converted with {listed(unlisted)}, which the manifest lacks", True))
+    return replace(report, notes=[*report.notes, *doubts])
+
+
+def _outcome(entry: Entry, reports: Iterator[tuple[str, Report]]) -> Outcome:
+    agreeing, warnings = [], dict[str, None]()
+    shipped = entry.onnx.name if entry.onnx else ""
+    for reference, report in reports:
         warnings.update(dict.fromkeys(note.text for note in report.notes if note.is_warning))
         if not report.passed:
-            return Outcome(name, "failed", report.summary, first_mismatch=report.first_mismatch, warnings=[*warnings])
-    if not references:
-        return Outcome(name, "skipped", "its layers have no reference, and it has no recording", warnings=[*warnings])
-    return Outcome(name, "passed", f"agrees with {' and with '.join(references)}", warnings=[*warnings])
+            summary = f"{shipped} {report.summary}" if reference == _SHIPPED else report.summary
+            return Outcome(entry.name, "failed", summary, first_mismatch=report.first_mismatch, warnings=[*warnings])
+        if any(check.status == "passed" for check in report.checks):
+            agreeing.append(reference)
+    if not agreeing:
+        message = "its layers have no reference, and it has no recording"
+        return Outcome(entry.name, "skipped", message, warnings=[*warnings])
+    message = f"agrees with {' and with '.join(name for name in agreeing if name != _SHIPPED)}"
+    if shipped:
+        message += (
+            f"; {shipped} {'agrees with ' + _NUMPY if _SHIPPED in agreeing else 'has no reference to compare with'}"
+        )
+    return Outcome(entry.name, "passed", message, warnings=[*warnings])

@@ -6,7 +6,8 @@ YAML's own guesses would read 1e-4 as text, and a name such as 007 or no as a nu
 import math
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import yaml
 
@@ -19,11 +20,13 @@ _NULL, _MERGE = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
 class Field:
     node: yaml.Node
     name: str
+    home: Path
+    """The folder of the file that it is in."""
     owner: str = ""
     """What it belongs to, for errors."""
 
     @classmethod
-    def parse(cls, text: str, name: str) -> "Field":
+    def parse(cls, text: str, name: str, home: Path) -> "Field":
         # YAML forbids the tabs that editors put in. Only at a width of 2 do a list's "- " and a tab line up.
         text = text.expandtabs(2)
         try:
@@ -40,7 +43,7 @@ class Field:
             raise Error("is nested too deeply") from None
         if node is None:
             raise Error(f"expected {name}, but the file is empty")
-        return cls(node, name)
+        return cls(node, name, home)
 
     def error(self, reason: str, hint: str | None = None) -> Error:
         return Error(": ".join(filter(None, [f"line {self.node.start_mark.line + 1}", self.owner, reason])), hint)
@@ -63,7 +66,7 @@ class Field:
             raise self.expected("a mapping of keys to values")
         found: dict[str, Field] = {}
         for key_node, value in self.node.value:
-            key = Field(key_node, "a key", self.owner)
+            key = replace(self, node=key_node, name="a key")
             if key_node.tag == _MERGE:
                 raise key.error("merge keys (<<) are not supported", "write the keys out, or use an alias.")
             if (name := key.text()) in found:
@@ -71,17 +74,21 @@ class Field:
             if known is not None and name not in known:
                 reason = f"{self.name} has no key {quoted(name)}; expected one of {', '.join(known)}"
                 raise key.error(reason, did_you_mean(name, known))
-            found[name] = Field(value, name, self.owner)
+            found[name] = replace(self, node=value, name=name)
         return {name: field for name, field in found.items() if field.node.tag != _NULL}
 
     def items(self) -> list["Field"]:
         """A lone value stands for a list of one."""
-        return [Field(node, self.name, self.owner) for node in self.node.value] if self.is_list else [self]
+        return [replace(self, node=node) for node in self.node.value] if self.is_list else [self]
 
     def text(self, pattern: str = r"(?s).*", what: str = "text") -> str:
         if not (isinstance(self.node, yaml.ScalarNode) and re.fullmatch(pattern, self.node.value)):
             raise self.expected(what)
         return str(self.node.value)
+
+    def path(self) -> Path:
+        """Relative to the file, with either kind of slash."""
+        return self.home / self.text(r"[^\0]+", "a path").replace("\\", "/")
 
     def flag(self) -> bool:
         return self.text("(?i)true|false|yes|no", "true or false").lower() in ("true", "yes")

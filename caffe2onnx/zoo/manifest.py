@@ -8,16 +8,19 @@ from typing import Any
 from caffe2onnx.errors import Error, did_you_mean, located, quoted
 from caffe2onnx.files import read_text
 from caffe2onnx.options import Options
+from caffe2onnx.pictures import step_text
 from caffe2onnx.zoo.fields import Field
 
 VERSION = 1
 RECORDING = "io.npz"
 _MODEL_KEYS = (
     *("name", "description", "licence", "source", "folder"),
-    *("prototxt", "weights", "files", "options", "preprocessing", "tolerance"),
+    *("prototxt", "weights", "files", "labels", "onnx", "options", "preprocessing", "tolerance"),
 )
 # Each becomes one part of a path, on any system.
-_NAME = (r"\w([\w .+-]{0,120}\w)?", "a name of letters, digits and . _ + -, with no folder")
+NAME_PATTERN = r"\w([\w .+-]{0,120}\w)?"
+_NAME = (NAME_PATTERN, "a name of letters, digits and . _ + -, with no folder")
+_FILE_NAME = (NAME_PATTERN, f"{_NAME[1]}, or {{path: ...}} for a file elsewhere")
 _CHECKSUM = (
     r"(?i)sha256:[0-9a-f]{64}|sha1:[0-9a-f]{40}|md5:[0-9a-f]{32}",
     "sha256:, sha1: or md5: and all of the hexadecimal digits",
@@ -29,6 +32,14 @@ class ModelFile:
     name: str
     url: str | None = None
     checksum: str | None = None
+    path: Path | None = None
+    """Where it is, if not in the model's folder. Such a file is only ever read."""
+
+    def place(self, folder: Path) -> Path:
+        return self.path or folder / self.name
+
+    def to_json(self) -> dict[str, Any]:
+        return {key: value for key, value in asdict(self).items() if key != "path" or value}
 
 
 @dataclass(frozen=True)
@@ -42,9 +53,11 @@ class Entry:
     weights: ModelFile
     extra_files: Sequence[ModelFile]
     options: Mapping[str, Any]
-    """Keywords of `caffe2onnx.convert`. A Path among the values is the name of a file in the model's folder."""
+    """Keywords of `caffe2onnx.convert`. A relative Path among the values is in the model's folder."""
     preprocessing: Mapping[str, Any]
     tolerance: Mapping[str, float]
+    onnx: ModelFile | None = None
+    """The file that is shipped. Only `zoo check` needs it."""
 
     @property
     def files(self) -> list[ModelFile]:
@@ -52,18 +65,26 @@ class Entry:
 
     @property
     def is_downloadable(self) -> bool:
-        return all(file.url for file in self.files)
+        return any(file.url for file in self.files) and all(file.url or file.path for file in self.files)
+
+    def caffe_files(self, folder: Path) -> tuple[Path, Path | None]:
+        """A conversion's first arguments. A caffemodel that is also named as the prototxt converts alone."""
+        prototxt, weights = self.prototxt.place(folder), self.weights.place(folder)
+        return prototxt, None if weights == prototxt else weights
+
+    def preprocessing_text(self) -> str:
+        return " ".join(step_text(step, value) for step, value in self.preprocessing.items() if value is not False)
 
     def files_in_options(self, folder: Path) -> list[Path]:
         return Options.of(**in_folder({**self.options, **self.preprocessing}, folder)).files()
 
     def files_read(self, folder: Path) -> list[Path]:
-        return [*(folder / file.name for file in self.files), *self.files_in_options(folder), folder / RECORDING]
+        return [*(file.place(folder) for file in self.files), *self.files_in_options(folder), folder / RECORDING]
 
     def to_json(self, found_in: Path | None) -> dict[str, Any]:
         told = ("name", "description", "licence", "source", "options", "preprocessing", "tolerance")
-        files = [asdict(file) for file in self.files]
-        return {**{key: getattr(self, key) for key in told}, "files": files, "folder": found_in}
+        files, shipped = [file.to_json() for file in self.files], self.onnx and self.onnx.to_json()
+        return {**{key: getattr(self, key) for key in told}, "files": files, "folder": found_in, "onnx": shipped}
 
 
 def default_manifest() -> Path:
@@ -75,7 +96,7 @@ def default_manifest() -> Path:
 def read_manifest(path: Path) -> list[Entry]:
     text = read_text(path)
     with located(path):
-        root = Field.parse(text, "a manifest")
+        root = Field.parse(text, "a manifest", path.parent)
         version = _required(root, "version")
         if version.whole() != VERSION:
             raise version.expected(str(VERSION), "a later version of the format needs a later caffe2onnx.")
@@ -84,7 +105,7 @@ def read_manifest(path: Path) -> list[Entry]:
             raise models.expected('a list, with "- name:" at the start of each model')
         entries: dict[str, Entry] = {}
         for item in models.items():
-            entry = _entry(replace(item, name="a model"), path.parent)
+            entry = _entry(replace(item, name="a model"))
             # Some file systems ignore case.
             if entries.setdefault(entry.name.casefold(), entry) is not entry:
                 raise item.error(f"there is already a model named {quoted(entry.name)}")
@@ -117,17 +138,21 @@ def _required(parent: Field, key: str) -> Field:
     return fields[key]
 
 
-def _entry(model: Field, home: Path) -> Entry:
+def _entry(model: Field) -> Entry:
     name = _required(model, "name").text(*_NAME)
     fields = replace(model, owner=f"model {quoted(name)}").mapping(_MODEL_KEYS)
     texts = {key: fields[key].text() if key in fields else "" for key in ("description", "licence", "source")}
+    options = _options(fields["options"]) if "options" in fields else {}
+    if "labels" in fields:
+        options["labels"] = _file_name(fields["labels"])
     return Entry(
         name=name,
-        folder=home / fields["folder"].text(r"[^\0]+").replace("\\", "/") if "folder" in fields else None,
+        folder=fields["folder"].path() if "folder" in fields else None,
         prototxt=_file(fields.get("prototxt"), "deploy.prototxt"),
         weights=_file(fields.get("weights"), "weights.caffemodel"),
         extra_files=[_file(item) for item in fields["files"].items()] if "files" in fields else [],
-        options=_options(fields["options"]) if "options" in fields else {},
+        onnx=_shipped(fields["onnx"]) if "onnx" in fields else None,
+        options=options,
         preprocessing=_keywords(fields.get("preprocessing"), _PREPROCESSING),
         tolerance=_keywords(fields.get("tolerance"), {"rtol": _not_negative, "atol": _not_negative}),
         **texts,
@@ -138,11 +163,21 @@ def _file(field: Field | None, usual_name: str = "") -> ModelFile:
     if field is None:
         return ModelFile(usual_name)
     if not field.is_mapping:
-        return ModelFile(field.text(*_NAME))
+        return ModelFile(field.text(*_FILE_NAME))
     found = _keywords(field, _FILE)
+    if "path" in found:
+        if "url" in found or "name" in found:
+            raise field.error(f"{field.name}: a path takes no url or name", "downloads go to the cache, by name.")
+        return ModelFile(found["path"].name, **found)
     if "url" in found and "checksum" not in found:
         raise field.error(f"{field.name}: a url needs a checksum", "add checksum: sha256:..., as sha256sum prints it.")
     return ModelFile(**{**found, "name": found.get("name") or usual_name or _required(field, "name").text()})
+
+
+def _shipped(field: Field) -> ModelFile:
+    if (file := _file(field)).url:
+        raise field.error("onnx: the shipped file cannot have a url", "name the file, or give its path.")
+    return file
 
 
 def _options(field: Field) -> dict[str, Any]:
@@ -170,7 +205,10 @@ def _not_negative(field: Field) -> float:
 
 
 def _file_name(field: Field) -> Path:
-    return Path(field.text(*_NAME))
+    if field.is_mapping:
+        field.mapping(["path"])
+        return _required(field, "path").path().absolute()
+    return Path(field.text(*_FILE_NAME))
 
 
 def _numbers_or_file(field: Field) -> list[float] | Path:
@@ -187,6 +225,7 @@ def _mapping_to(read: Callable[[Field], Any]) -> Callable[[Field], dict[str, Any
 
 _FILE: dict[str, Callable[[Field], Any]] = {
     "name": lambda field: field.text(*_NAME),
+    "path": lambda field: field.path().absolute(),
     "url": lambda field: field.text(r"https?://[^\s/]+/\S*", "an http or https address"),
     "checksum": lambda field: field.text(*_CHECKSUM).lower(),
 }

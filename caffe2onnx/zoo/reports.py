@@ -1,11 +1,13 @@
-"""The outcome of checking each model, and the forms in which CI reads it."""
+"""The outcome of checking or converting each model, and the forms in which CI reads it."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 from xml.etree import ElementTree
 
-from caffe2onnx.errors import printable
+from caffe2onnx.errors import Error, printable
+from caffe2onnx.zoo.store import Absent
 
 Status = Literal["passed", "failed", "skipped"]
 STATUSES: tuple[Status, ...] = ("passed", "failed", "skipped")
@@ -19,6 +21,20 @@ class Outcome:
     seconds: float = 0.0
     first_mismatch: str | None = None
     warnings: Sequence[str] = ()
+
+
+def outcome_of(name: str, work: Callable[[], Outcome]) -> Outcome:
+    """Whatever goes wrong, even a fault of ours, becomes this model's outcome, so that the others still get a turn."""
+    started = time.monotonic()
+    try:
+        outcome = work()
+    except Absent as absence:
+        outcome = Outcome(name, "skipped", str(absence))
+    except Error as error:
+        outcome = Outcome(name, "failed", str(error))
+    except Exception as fault:
+        outcome = Outcome(name, "failed", f"caffe2onnx raised {type(fault).__name__}: {fault}")
+    return replace(outcome, seconds=round(time.monotonic() - started, 3))
 
 
 def count(outcomes: Sequence[Outcome], status: Status) -> int:

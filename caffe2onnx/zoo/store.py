@@ -50,26 +50,32 @@ class Store:
 
     def obtain(self, entry: Entry) -> Path:
         """A folder whose files match their checksums."""
+        for file in entry.files:
+            if file.path:
+                require(file.path)
         folder, cached = self.find(entry), cache_folder() / entry.name
         if folder in (None, cached) and entry.is_downloadable and not self.offline:
             folder = cached
             for file in entry.files:
-                with self.progress(f"{entry.name}/{file.name}") as progress:
-                    download(file, cached, progress)
+                if file.path:
+                    verify(file.path, file.checksum)
+                else:
+                    with self.progress(f"{entry.name}/{file.name}") as progress:
+                        download(file, cached, progress)
         elif folder is None:
             raise self.absence(entry)
         else:
             for file in entry.files:
-                verify(folder / file.name, file.checksum)
+                verify(file.place(folder), file.checksum)
         for path in entry.files_in_options(folder):
-            _require(path)
+            require(path)
         return folder
 
     def absence(self, entry: Entry) -> Error:
         """Why no folder has the model. A file of the manifest's own that is missing is a mistake, and not `Absent`."""
         for folder in self._folders(entry):
             missing = _missing(entry, folder)
-            if folder == entry.folder or len(missing) < len(entry.files):
+            if folder == entry.folder or len(missing) < sum(not file.path for file in entry.files):
                 reason = f"{folder} lacks {', '.join(file.name for file in missing)}"
                 return Absent(reason) if all(file.url for file in missing) else Error(reason, _CORRECT_THE_NAME)
         if entry.is_downloadable:
@@ -84,10 +90,10 @@ class Store:
 
 def _missing(entry: Entry, folder: Path) -> list[ModelFile]:
     with file_errors(folder):
-        return [file for file in entry.files if not (folder / file.name).is_file()]
+        return [file for file in entry.files if not file.place(folder).is_file()]
 
 
-def _require(path: Path) -> None:
+def require(path: Path) -> None:
     with file_errors(path):
         if not path.is_file():
             raise Error(f"{path.parent} lacks {path.name}", _CORRECT_THE_NAME)

@@ -1,0 +1,73 @@
+"""Writes one model of a manifest as an ONNX file."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from caffe2onnx.conversion.model import build_model
+from caffe2onnx.conversion.plan import plan_conversion
+from caffe2onnx.errors import Error, file_errors
+from caffe2onnx.files import refuse_to_overwrite
+from caffe2onnx.options import Options
+from caffe2onnx.zoo.manifest import Entry, in_folder
+from caffe2onnx.zoo.reports import Outcome, all_is_well, outcome_of
+from caffe2onnx.zoo.store import Absent, Store
+
+
+@dataclass(frozen=True)
+class Destination:
+    folder: Path
+    options: Mapping[str, Any]
+    """Those that are not None outrank each model's own."""
+    has_preprocessing: bool
+    manifest: Path
+
+    def __post_init__(self) -> None:
+        with file_errors(self.folder, "write"):
+            if self.folder.exists() and not self.folder.is_dir():
+                raise Error(f"{self.folder}: expected a folder for the models, found a file")
+
+    def file_for(self, name: str) -> Path:
+        return self.folder / f"{name}.onnx"
+
+    def to_json(self, outcomes: Sequence[Outcome]) -> dict[str, Any]:
+        models = [
+            {**asdict(outcome), "file": self.file_for(outcome.name) if outcome.status == "passed" else None}
+            for outcome in outcomes
+        ]
+        return {"passed": all_is_well(outcomes), "models": models}
+
+
+def convert_model(entry: Entry, store: Store, destination: Destination, is_named: bool) -> Outcome:
+    """A model that is absent is a failure if it was asked for by name, or if its download failed."""
+
+    def work() -> Outcome:
+        try:
+            folder = store.obtain(entry)
+        except Absent as absence:
+            if is_named or (entry.is_downloadable and not store.offline):
+                raise Error(absence.reason, absence.hint) from None
+            raise
+        return _write(entry, folder, destination, store)
+
+    return outcome_of(entry.name, work)
+
+
+def _write(entry: Entry, folder: Path, destination: Destination, store: Store) -> Outcome:
+    keywords = {**entry.options, **entry.preprocessing} if destination.has_preprocessing else entry.options
+    given = {name: value for name, value in destination.options.items() if value is not None}
+    model = build_model(plan_conversion(*entry.caffe_files(folder), Options.of(**in_folder(keywords, folder) | given)))
+    path = destination.file_for(entry.name)
+    refuse_to_overwrite(path, [destination.manifest, *entry.files_read(folder)])
+    with file_errors(destination.folder, "write"):
+        destination.folder.mkdir(parents=True, exist_ok=True)
+    with store.progress(f"writing {path.name}") as progress:
+        files = " and ".join(map(str, model.save(path, progress)))
+    message = files
+    if steps := entry.preprocessing_text():
+        if destination.has_preprocessing:
+            message += f": it applies {steps} itself, so feed it pixels from 0 to 255, in BGR or grey"
+        else:
+            message += f": prepare its input as {steps} would"
+    return Outcome(entry.name, "passed", message, warnings=[note.text for note in model.notes if note.is_warning])

@@ -1,0 +1,67 @@
+"""What pairing needs to know of a prototxt. It is read from the bare text, so a net that we refuse has one too."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from caffe2onnx.caffe.text_format import Entry, parse
+from caffe2onnx.errors import located
+from caffe2onnx.files import read_text
+
+
+@dataclass(frozen=True)
+class Outline:
+    path: Path
+    layers: list[str]
+    widths: dict[str, int]
+    """The num_output of each layer that has one, and so has weights."""
+    declares_input: bool
+    class_counts: set[int]
+    """What its detection layers say, or else the width of its last layer."""
+    transform: dict[str, list[str]]
+    """The mean_value, mean_file and scale of its last data layer that has any."""
+
+
+def read_outline(path: Path) -> Outline | None:
+    """None for text that defines no net, such as a solver."""
+    text = read_text(path)
+    with located(path):
+        entries = parse(text)
+    blocks = [item.value for item in entries if item.name in ("layer", "layers") and isinstance(item.value, list)]
+    if not blocks:
+        return None
+    names = [_name(block) for block in blocks]
+    widths = {name: width for name, block in zip(names, blocks, strict=True) for width in _counts(block, "num_output")}
+    has_input_layer = any("Input" in _values(block, "type") for block in blocks)
+    detected = {count for block in blocks for count in _counts(block, "num_classes", "num_class", "classes")}
+    return Outline(
+        path,
+        names,
+        widths,
+        declares_input=has_input_layer or any(item.name == "input" for item in entries),
+        class_counts=detected or set(list(widths.values())[-1:]),
+        transform=next(filter(None, map(_transform, reversed(blocks))), {}),
+    )
+
+
+def _values(entries: Sequence[Entry], *names: str) -> Iterator[str]:
+    """At any depth."""
+    for entry in entries:
+        if isinstance(entry.value, list):
+            yield from _values(entry.value, *names)
+        elif entry.name in names:
+            yield entry.value
+
+
+def _counts(entries: Sequence[Entry], *names: str) -> list[int]:
+    return [int(text) for text in _values(entries, *names) if text.isascii() and text.isdecimal() and len(text) < 10]
+
+
+def _name(block: Sequence[Entry]) -> str:
+    """A parameter has a name too. In the oldest layout, the layer's own is one level down."""
+    return next(_values([entry for entry in block if entry.name in ("name", "layer")], "name"), "")
+
+
+def _transform(block: Sequence[Entry]) -> dict[str, list[str]]:
+    sources = [entry for entry in block if entry.name == "transform_param" or entry.name.endswith("data_param")]
+    return {key: values for key in ("mean_value", "mean_file", "scale") if (values := list(_values(sources, key)))}

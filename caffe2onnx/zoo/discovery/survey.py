@@ -1,0 +1,197 @@
+"""The models of a tree: one for each caffemodel, with its files and what it still needs."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from caffe2onnx.caffe.caffemodel import read_caffemodel
+from caffe2onnx.caffe.dialects import open_questions
+from caffe2onnx.caffe.file_kinds import is_hdf5
+from caffe2onnx.caffe.hdf5_weights import read_hdf5_weights
+from caffe2onnx.conversion.plan import Plan, notes_of, plan_conversion
+from caffe2onnx.conversion.plugins import registry_with
+from caffe2onnx.errors import Error
+from caffe2onnx.options import Options
+from caffe2onnx.zoo.discovery.companions import Companions
+from caffe2onnx.zoo.discovery.outline import Outline, read_outline
+from caffe2onnx.zoo.discovery.pairing import Match, matches_for
+from caffe2onnx.zoo.discovery.tree import Tree, read_tree
+
+_MOST_TRIED = 5
+_LONGEST_NAME = 100
+
+
+@dataclass(frozen=True)
+class FoundModel:
+    name: str
+    prototxt: Path
+    """The caffemodel again, if it converts alone."""
+    weights: Path
+    labels: Path | None
+    onnx: Path | None
+    preprocessing: dict[str, Any]
+    needs: list[str]
+    """What stops its conversion."""
+    doubts: list[str]
+
+
+@dataclass(frozen=True)
+class Survey:
+    tree: Tree
+    models: list[FoundModel]
+    left_out: list[str]
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    prototxt: Path
+    outcome: Plan | Error
+
+
+def survey_tree(root: Path, plugins: Sequence[Path] = ()) -> Survey:
+    # A faulty plugin is the command's error, and not a need of every model.
+    registry_with(plugins)
+    tree = read_tree(root)
+    outlines, left_out = _outlines(tree)
+    companions, names = Companions(tree), _names(tree)
+    models, used = [], set[Path]()
+    for weights in tree.files["weights"]:
+        try:
+            stored = read_hdf5_weights(weights) if is_hdf5(weights) else read_caffemodel(weights)
+            matches = matches_for(weights, stored, outlines)
+            attempt = _best_attempt(weights, matches, Options(plugins=plugins))
+        except Error as error:
+            left_out.append(_text(error, tree))
+            continue
+        used.update(match.outline.path for match in matches)
+        models.append(_described(names[weights], weights, attempt, matches, tree, companions))
+    left_out += [f"{tree.relative(item.path)}: no caffemodel fits it" for item in outlines if item.path not in used]
+    if not models:
+        details = "".join(f"\n  {text}" for text in left_out[:10])
+        raise Error(f"{root}: holds no model{details}", "expected .caffemodel files in it or its subfolders.")
+    return Survey(tree, models, [*tree.unreadable, *left_out])
+
+
+def _outlines(tree: Tree) -> tuple[list[Outline], list[str]]:
+    outlines, faults = [], []
+    for path in tree.files["prototxt"]:
+        try:
+            if outline := read_outline(path):
+                outlines.append(outline)
+        except Error as error:
+            # The other suffixes are as often PyTorch's weights or protobuf's schemas.
+            if ".prototxt" in path.name.lower():
+                faults.append(_text(error, tree))
+    return outlines, faults
+
+
+def _best_attempt(weights: Path, matches: Sequence[Match], options: Options) -> _Attempt:
+    """Converting checks every shape. But a net that merely converts must not replace one that is more alike."""
+    if not matches:
+        alone = _attempt(weights, None, options)
+        if isinstance(alone.outcome, Error):
+            raise Error(f"{weights}: no prototxt has its layers, and it does not convert alone")
+        return alone
+    rivals = [match for match in matches if match.may_replace(matches[0])]
+    failures = []
+    for match in rivals[:_MOST_TRIED]:
+        if isinstance((attempt := _attempt(match.outline.path, weights, options)).outcome, Plan):
+            return attempt
+        failures.append((match.filled, attempt))
+    return max(failures, key=lambda failure: failure[0])[1]
+
+
+def _attempt(prototxt: Path, weights: Path | None, options: Options) -> _Attempt:
+    try:
+        return _Attempt(prototxt, plan_conversion(prototxt, weights, options))
+    except Error as error:
+        return _Attempt(prototxt, error)
+
+
+def _described(
+    name: str, weights: Path, attempt: _Attempt, matches: Sequence[Match], tree: Tree, companions: Companions
+) -> FoundModel:
+    plan = attempt.outcome if isinstance(attempt.outcome, Plan) else None
+    chosen = next((match for match in matches if match.outline.path == attempt.prototxt), None)
+    # Those that are as near, and that the weights fill as well, describe the same net: its training file, say.
+    peers = [x for x in matches if chosen and x.filled >= chosen.filled and x.nearness[0] >= chosen.nearness[0]]
+    training = next((match.outline for match in peers if match.outline.transform), None)
+    preprocessing = companions.preprocessing(weights, _picture_shape(plan), training)
+    labels = companions.labels(weights, _class_counts(plan, chosen))
+    doubts = [*_other_deploy_files(chosen, peers, tree), preprocessing.doubt, labels.doubt]
+    doubts += [*_plans_doubts(plan), *_darknet_files(weights, tree)]
+    shipped = weights.with_suffix(".onnx")
+    return FoundModel(
+        name,
+        attempt.prototxt,
+        weights,
+        labels.keywords.get("labels"),
+        shipped if shipped.is_file() else None,
+        preprocessing.keywords,
+        needs=[_text(attempt.outcome, tree)] if isinstance(attempt.outcome, Error) else [],
+        doubts=[doubt for doubt in doubts if doubt],
+    )
+
+
+def _picture_shape(plan: Plan | None) -> tuple[int, ...] | None:
+    shape = next(iter(plan.net.inputs.values()), ()) if plan else ()
+    return shape if len(shape) == 4 else None
+
+
+def _class_counts(plan: Plan | None, match: Match | None) -> set[int]:
+    shapes = [plan.net.shapes[name] for name in plan.net.outputs] if plan else []
+    channels = {shape[1] for shape in shapes if len(shape) > 1 and isinstance(shape[1], int)}
+    return {count for count in channels | (match.outline.class_counts if match else set()) if count > 1}
+
+
+def _other_deploy_files(chosen: Match | None, peers: Sequence[Match], tree: Tree) -> list[str]:
+    others = [tree.relative(x.outline.path) for x in peers if x is not chosen and x.outline.declares_input]
+    return [f"these weights also fit {', '.join(others[:_MOST_TRIED])}"] if others else []
+
+
+def _plans_doubts(plan: Plan | None) -> list[str]:
+    if plan is None:
+        return []
+    doubts = [note.text for note in notes_of(plan.net) if note.is_warning]
+    if assumed := [question.answers[0].name for question in open_questions(plan.net)]:
+        doubts.append(f"dialects assumed: {', '.join(assumed)}")
+    return doubts
+
+
+def _darknet_files(weights: Path, tree: Tree) -> list[str]:
+    cfgs = [path.name for path in tree.files["cfg"] if path.parent == weights.parent]
+    return [f"if it is a YOLO, options: {{yolo_cfg: {cfgs[0]}}} decodes its boxes"] if len(cfgs) == 1 else []
+
+
+def _names(tree: Tree) -> dict[Path, str]:
+    """A model that has a folder to itself takes the folder's name. Where names repeat, the whole path serves."""
+    weights = tree.files["weights"]
+    in_folder = Counter(path.parent for path in weights)
+    short = {
+        path: _as_name(path.parent.name if in_folder[path.parent] == 1 and path.parent != tree.root else path.stem)
+        for path in weights
+    }
+    repeats = Counter(name.casefold() for name in short.values())
+    names: dict[Path, str] = {}
+    taken = Counter[str]()
+    for path, name in short.items():
+        if repeats[name.casefold()] > 1:
+            name = _as_name(tree.relative(path.parent if in_folder[path.parent] == 1 else path.with_suffix("")))
+        stem = name
+        while taken[name.casefold()]:
+            taken[stem.casefold()] += 1
+            name = f"{stem}-{taken[stem.casefold()]}"
+        taken[name.casefold()] = 1
+        names[path] = name
+    return names
+
+
+def _as_name(text: str) -> str:
+    return re.sub(r"[^\w.+]+", "-", text)[-_LONGEST_NAME:].strip(".+-") or "model"
+
+
+def _text(error: Error, tree: Tree) -> str:
+    return str(error).replace(f"{tree.root.as_posix()}/", "")

@@ -1,0 +1,180 @@
+"""`zoo init` on trees as people leave them."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from caffe2onnx.zoo.manifest import in_folder, read_manifest
+from cases import ZOO, needs_shared
+from nets import blob, caffemodel, inputs, layer, normal
+from running import cli
+
+
+def net(width=4, classes=3, kernel=1, head="fc", middle="ReLU", start=None):
+    """The text and the weights of a classifier of 8x8 pictures."""
+    text = (start or inputs(data=(1, 3, 8, 8))) + "".join(
+        [
+            layer("conv", "Convolution", params=f"convolution_param {{ num_output: {width} kernel_size: {kernel} }}"),
+            layer(middle.lower(), middle, "conv"),
+            layer("pool", "Pooling", middle.lower(), "pooling_param { global_pooling: true }"),
+            layer(head, "InnerProduct", "pool", f"inner_product_param {{ num_output: {classes} }}"),
+        ]
+    )
+    weights = {"conv": [normal(width, 3, kernel, kernel), normal(width)], middle.lower(): [], "pool": []}
+    return text, caffemodel(weights | {head: [normal(classes, width), normal(classes)]})
+
+
+def training(transform):
+    return layer("data", "Data", "", f"transform_param {{ crop_size: 8 {transform} }}", tops="data label")
+
+
+def mean(size, channels=3):
+    return blob(normal(1, channels, size, size))
+
+
+@pytest.fixture
+def tree(tmp_path):
+    def write(files):
+        for name, content in files.items():
+            (path := tmp_path / "tree" / name).parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return tmp_path / "tree"
+
+    return write
+
+
+def init(root, manifest=None):
+    """Each model's files by their paths in the tree, and the manifest's text."""
+    manifest = manifest or root.parent / "out" / "models.yaml"
+    result = cli("zoo", "init", root, "-o", manifest)
+    assert result.exit_code == 0, result.output
+    models = {}
+    for entry in read_manifest(manifest):
+        found = in_folder({**entry.options, **entry.preprocessing}, entry.folder)
+        found |= {"prototxt": entry.prototxt.place(entry.folder), "weights": entry.weights.place(entry.folder)}
+        models[entry.name] = {
+            key: value.resolve().relative_to(root.resolve()).as_posix() if hasattr(value, "resolve") else value
+            for key, value in found.items()
+        }
+    return models, manifest.read_text("utf-8")
+
+
+def pairs(root):
+    return {model["weights"]: model["prototxt"] for model in init(root)[0].values()}
+
+
+def test_pairs_by_layers_and_not_by_names(tree):
+    kinds = [{}, {"width": 5}, {"kernel": 3}, {"head": "score"}, {"middle": "TanH"}]
+    files = {f"nets/{at}.prototxt": net(**kind)[0] for at, kind in enumerate(kinds)}
+    files |= {f"snapshots/{(at + 1) % 5}.caffemodel": net(**kind)[1] for at, kind in enumerate(kinds)}
+    assert pairs(tree(files)) == {f"snapshots/{(at + 1) % 5}.caffemodel": f"nets/{at}.prototxt" for at in range(5)}
+
+
+def test_prefers_the_nearest_deploy_file_unless_it_does_not_fit(tree):
+    text, weights = net()
+    files = {"a/deploy.prototxt": text, "a/a.prototxt": net(start=training(""))[0], "a/a.caffemodel": weights}
+    files |= {"a/solver.prototxt": 'net: "a.prototxt"', "b/deploy.prototxt": text, "b/b.caffemodel": weights}
+    files |= {"b/tuned.caffemodel": net(classes=7)[1], "elsewhere/seven.prototxt.txt": net(classes=7)[0]}
+    assert pairs(tree(files)) == {
+        "a/a.caffemodel": "a/deploy.prototxt",
+        "b/b.caffemodel": "b/deploy.prototxt",
+        "b/tuned.caffemodel": "elsewhere/seven.prototxt.txt",
+    }
+
+
+def test_takes_the_mean_and_labels_that_fit(tree):
+    text, weights = net()
+    files = {f"{name}/deploy.prototxt": text for name in "ab"} | {f"{name}/w.caffemodel": weights for name in "ab"}
+    files |= {"a/mean.binaryproto": mean(4), "a/labels.txt": "x\ny\nz", "b/labels.txt": "x\ny"}
+    files |= {"data/all_mean.binaryproto": mean(9), "data/grey.binaryproto": mean(9, 1)}
+    files |= {"data/large.binaryproto": mean(64)}
+    models, text = init(tree(files))
+    assert models["a"].items() >= {"mean": "a/mean.binaryproto", "mean_per_channel": True}.items()
+    assert (models["a"]["labels"], models["b"].get("labels")) == ("a/labels.txt", None)
+    assert models["b"]["mean"] == "data/all_mean.binaryproto"
+    assert "only because the size fits" in text and "it has 2 names, not 3" in text
+
+
+def test_does_not_choose_between_two_means(tree):
+    text, weights = net()
+    files = {"n.prototxt": text, "w.caffemodel": weights, "day.binaryproto": mean(8), "night.binaryproto": mean(8)}
+    models, text = init(tree(files))
+    assert "mean" not in models["w"] and "day.binaryproto, night.binaryproto" in text
+
+
+@pytest.mark.parametrize(
+    ("transform", "expected", "comment"),
+    [
+        ("mean_value: [1, 2, 3] scale: 0.5", {"mean": [1, 2, 3], "scale": [0.5]}, "data layer in m/train.prototxt"),
+        (r'mean_file: "D:\\data\\night.binaryproto"', {"mean": "data/night.binaryproto"}, "data layer"),
+        ('mean_file: "/home/lost.binaryproto"', {}, "subtracts the mean lost.binaryproto"),
+    ],
+)
+def test_the_training_file_gives_the_preprocessing(tree, transform, expected, comment):
+    text, weights = net()
+    files = {
+        "m/deploy.prototxt": text,
+        "m/w.caffemodel": weights,
+        "m/train.prototxt": net(start=training(transform))[0],
+    }
+    models, text = init(tree(files | {"data/day.binaryproto": mean(8), "data/night.binaryproto": mean(8)}))
+    assert models["m"] == {"prototxt": "m/deploy.prototxt", "weights": "m/w.caffemodel", **expected}
+    assert comment in text
+
+
+def test_says_what_each_model_needs_and_what_was_left_out(tree):
+    odd = net(middle="Unheard")
+    files = {"odd/deploy.prototxt": odd[0], "odd/w.caffemodel": odd[1], "lone.prototxt": net(9, head="x")[0]}
+    files |= {"lfs/w.caffemodel": "version https://git-lfs.github.com/spec/v1\n", "bad.prototxt": "layer {"}
+    files |= {"orphan.caffemodel": caffemodel({"other": [normal(2, 2)]}), "._w.caffemodel": b"\0", "torch.pt": b"\0"}
+    models, text = init(tree(files))
+    assert list(models) == ["odd"]
+    for phrase in ("# needs: odd/deploy.prototxt", "Unheard", "Git LFS", "left out: bad.prototxt"):
+        assert phrase in text
+    assert "lone.prototxt: no caffemodel fits it" in text and "orphan.caffemodel: no prototxt" in text
+    assert "._w" not in text and "torch" not in text
+
+
+def test_the_manifest_checks_and_converts_after_the_tree_has_moved(tree, tmp_path):
+    text, weights = net()
+    names = ["a/v1", "b/v1", "B/V1", "人脸 (old)", "007", "x\n  - name: y", "#: {"]
+    files = {f"{name}/w (1).caffemodel": weights for name in names}
+    root = tree(files | {"deploy.prototxt": text, "mean.binaryproto": mean(8), "synset_words.txt": "x\ny\nz"})
+    models, _ = init(root, root / "models.yaml")
+    assert sorted(model["weights"] for model in models.values()) == sorted(files)
+    manifest = shutil.move(root, tmp_path / "moved") / "models.yaml"
+    assert "7 passed" in cli("zoo", "check", "--offline", "--manifest", manifest).stdout
+    report = json.loads(cli("zoo", "convert", "--manifest", manifest, "-o", tmp_path / "onnx", "--json").stdout)
+    assert report["passed"] and {path.stem for path in (tmp_path / "onnx").iterdir()} == models.keys()
+
+
+def test_an_edited_manifest_is_kept(tree, tmp_path):
+    root, manifest = tree(dict(zip(("n.prototxt", "w.caffemodel"), net(), strict=True))), tmp_path / "models.yaml"
+    fresh = init(root, manifest)[1]
+    assert init(root, manifest)[1] == fresh
+    manifest.write_text(fresh + "# mine\n")
+    assert "may hold your edits" in cli("zoo", "init", root, "-o", manifest).stderr
+    assert manifest.read_text().endswith("# mine\n")
+    assert cli("zoo", "init", root, "-o", manifest, "--force").exit_code == 0 and manifest.read_text() == fresh
+    assert "overwrite one of the inputs" in cli("zoo", "init", root, "-o", root / "n.prototxt", "--force").stderr
+
+
+def test_a_tree_without_models_is_an_error(tree, tmp_path):
+    root = tree({"notes.txt": "none"})
+    (root / "loop").symlink_to(root)
+    np.save(root / "mean.npy", [1.0])
+    assert "holds no model" in cli("zoo", "init", root, "-o", tmp_path / "models.yaml").stderr
+    assert "expected a folder" in cli("zoo", "init", root / "notes.txt", "-o", tmp_path / "models.yaml").stderr
+    assert not (tmp_path / "models.yaml").exists()
+
+
+@needs_shared
+def test_trained_models_find_their_prototxts_in_one_heap(tmp_path):
+    folders = sorted(path.parent for path in ZOO.glob("*/weights.caffemodel"))
+    (root := tmp_path / "heap").mkdir()
+    for at, folder in enumerate(folders):
+        shutil.copy(folder / "deploy.prototxt", root / f"net{at}.prototxt")
+        shutil.copy(folder / "weights.caffemodel", root / f"{folder.name}.caffemodel")
+    assert pairs(root) == {f"{folder.name}.caffemodel": f"net{at}.prototxt" for at, folder in enumerate(folders)}
