@@ -4,7 +4,7 @@ on:
   push:
     branches: [main]
   pull_request:
-    paths: [models.yaml, caffe2onnx/**, custom_ops/**, proto/**]
+    paths: [models.yaml, caffe2onnx/**, custom_ops/**, proto/**, tools/samples/**]
   schedule:
     - cron: "17 3 * * 1"
   workflow_dispatch:
@@ -49,3 +49,19 @@ jobs:
         with:
           name: zoo-${{ matrix.shard }}
           path: zoo.xml
+
+  coverage:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.12"
+      - run: pip install .
+      - if: github.event_name != 'schedule'
+        uses: actions/cache@v4
+        with:
+          path: build/samples
+          key: samples-${{ hashFiles('tools/samples/*.tsv') }}
+      - run: python tools/wild_tally.py --download build/samples/wild build/samples/tail

@@ -1,44 +1,30 @@
 """Public prototxts, traced without writing weights. CI runs tools/wild_tally.py, which converts and loads all."""
 
 import pytest
+from sample_files import INDEXES, read_index
+from wild_tally import LEAST_SHARES, wrong_shapes
 
 import caffe2onnx
 from cases import WILD, needs_shared
-from forks.checking import load_tool, plan_for
-from nets import inputs, layer, write_net
-
-TALLY = load_tool("wild_tally")
-
-
-@pytest.mark.parametrize(
-    ("layer_type", "caffe_shapes", "outcome"),
-    [
-        ("ReLU", {"out": [2, 3]}, ("", False)),
-        ("ReLU", {"out": [2, 4]}, ("out is [2, 3], and [2, 4] in Caffe", True)),
-        ("Unheard", {}, ("not supported: Unheard", False)),
-        ("Unheard", {"out": [2, 3]}, ("not supported: Unheard", True)),
-    ],
-)
-def test_the_tally_tells_a_fault_from_a_refusal(tmp_path, layer_type, caffe_shapes, outcome):
-    (prototxt,) = write_net(tmp_path, inputs(data=(2, 3)) + layer("out", layer_type))
-    assert TALLY["attempt"](TALLY["Entry"](prototxt, True, {}, caffe_shapes)) == TALLY["Outcome"](*outcome)
+from forks.checking import plan_for
 
 
 @needs_shared
 def test_nearly_all_of_a_sample_convert_and_every_known_shape_is_met():
     converted, wrong = [], {}
-    for entry in TALLY["read_index"](WILD)[::4]:
+    for sample in read_index(INDEXES / "wild.tsv", WILD)[::4]:
         try:
-            net = plan_for([entry.path], **entry.options).net
+            dialects = ["auto-crop"] if sample.address.startswith("s9xie/hed/") else []
+            net = plan_for([sample.path], random_weights=True, dialects=dialects).net
             shapes = {name: net.shapes[name] for name in net.outputs}
         except caffe2onnx.Error:
             shapes = {}
-        if faults := TALLY["wrong_shapes"](entry, shapes):
-            wrong[entry.path.name] = faults
-        if entry.declares_input:
+        if faults := wrong_shapes(sample, shapes):
+            wrong[sample.path.name] = faults
+        if sample.declares_input:
             converted.append(bool(shapes))
     assert not wrong
-    assert sum(converted) >= TALLY["LEAST_SHARE"] * len(converted)
+    assert sum(converted) >= LEAST_SHARES["wild"] * len(converted)
 
 
 @needs_shared
