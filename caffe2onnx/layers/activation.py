@@ -24,10 +24,17 @@ def relu(g: Builder, layer: Layer, x: Value) -> Value | list[Value]:
     return [top, g.cast(g.Greater(x, 0.0))] if len(layer.tops) == 2 else top
 
 
+def _stores_one_slope(layer: Layer) -> bool:
+    return 0 in layer.stored and layer.stored[0].origin != "user" and layer.stored[0].tensor.size == 1
+
+
 @converts("PReLU", precision="half", traits=ELEMENTWISE)
 def prelu(g: Builder, layer: Layer, x: Value) -> Value:
     param = layer.prelu_param
     shape = [] if param.channel_shared else [fixed(x, 1)]
+    if shape not in ([], [1]) and _stores_one_slope(layer):
+        layer.warn("stores one slope without channel_shared; it serves every channel, as in OpenCV 4")
+        shape = []
     (slopes,) = take_weights(layer, Weight(shape, param.get("filler"), random_range=(0.1, 0.4)))
     if slopes.size == 1:
         return rectified(g, x, slopes.array().item())

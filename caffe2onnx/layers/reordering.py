@@ -1,6 +1,8 @@
 """The forks' small layers that turn, mirror, frame or repeat a blob."""
 
+from caffe2onnx.caffe.dialects import Dialect, Question
 from caffe2onnx.caffe.net import Layer
+from caffe2onnx.caffe.traits import Traits
 from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import UNFUSED_ZERO, Builder
 from caffe2onnx.graph.model import Value
@@ -16,8 +18,35 @@ def transpose(g: Builder, layer: Layer, x: Value) -> Value:
     return g.transpose(x, *order)
 
 
-@converts("Reverse", origin="CTPN, TextBoxes++", precision="either")
+_REVERSED_AXIS = Question(
+    [
+        Dialect("first-axis-reverse", "a Reverse without parameters turns axis 0 round"),
+        Dialect(
+            "channel-reverse",
+            "it turns the channels round, as in Cambricon's fork",
+            in_schema=lambda schema: "top_mlu_dtype" in schema.messages["LayerParameter"],
+            fork="Cambricon",
+        ),
+    ],
+    concerns=lambda layer: not layer.message.has("reverse_param"),
+)
+
+
+@converts(
+    "Reverse",
+    origin="CTPN, TextBoxes++, Cambricon",
+    checked_against=LITERAL,
+    precision="either",
+    traits=Traits(questions=[_REVERSED_AXIS]),
+)
 def reverse(g: Builder, layer: Layer, x: Value) -> Value:
+    if _REVERSED_AXIS.concerns(layer):
+        if "channel-reverse" in layer.dialects:
+            return g.flip(x, axis_of(x, 1))
+        if x.shape[:1] == (1,) and not _REVERSED_AXIS.answer_among(layer.dialects):
+            layer.warn(
+                "does nothing, since axis 0 has size 1. To turn the channels round, pass --dialect channel-reverse"
+            )
     return g.flip(x, axis_of(x, layer.reverse_param.axis))
 
 

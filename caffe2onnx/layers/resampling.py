@@ -4,6 +4,7 @@ import numpy as np
 
 from caffe2onnx.caffe.dialects import Dialect, Question
 from caffe2onnx.caffe.net import Layer
+from caffe2onnx.caffe.schema import Schema
 from caffe2onnx.caffe.traits import Traits
 from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import Builder
@@ -11,6 +12,25 @@ from caffe2onnx.graph.model import INT64, Size, Value
 from caffe2onnx.layers import made_up
 from caffe2onnx.layers.checks import fixed, require_axes, require_positive, require_same_shape, shown
 from caffe2onnx.layers.registry import LITERAL, RECORDED, converts
+
+
+def _doubles_by_default(schema: Schema) -> bool:
+    field = schema.messages.get("UpsampleParameter", {}).get("scale")
+    return field is not None and field.default == "2"
+
+
+_DEFAULT_SCALE = Question(
+    [
+        Dialect("upsample-by-1", "an Upsample with one bottom and no scale does nothing"),
+        Dialect(
+            "upsample-by-2",
+            "it doubles the size, as in PytorchToCaffe and TensorRT's YOLOv3 plugins",
+            shows_in_shapes=True,
+            in_schema=_doubles_by_default,
+        ),
+    ],
+    concerns=lambda layer: len(layer.bottoms) == 1 and not layer.upsample_param.has("scale", "stride"),
+)
 
 
 @converts(
@@ -21,6 +41,7 @@ from caffe2onnx.layers.registry import LITERAL, RECORDED, converts
     precision="either",
     traits=Traits(
         block_numbers={"upsample_param": {137, 147, 149, 150, 300, 2203}},
+        questions=[_DEFAULT_SCALE],
         fork_signs={2: "SegNet"},
         made_up_bottom=made_up.by_position({1: made_up.distinct_places}),
     ),
@@ -30,7 +51,10 @@ def upsample(g: Builder, layer: Layer, x: Value, mask: Value | None = None) -> V
     require_axes(x)
     if param.has("stride") and (param.has("scale") or mask is not None):
         raise Error("stride is Darknet's name for the factor, and goes with neither scale nor a second bottom")
-    scale = float(param.get("stride", param.get("scale", 1 if mask is None else 2)))
+    if _DEFAULT_SCALE.concerns(layer) and not _DEFAULT_SCALE.answer_among(layer.dialects):
+        layer.warn("gives no scale, and so does nothing. If it should double the size, pass --dialect upsample-by-2")
+    doubles = mask is not None or "upsample-by-2" in layer.dialects
+    scale = float(param.get("stride", param.get("scale", 2 if doubles else 1)))
     if not (scale.is_integer() and scale >= 1):
         raise Error(f"scale is {scale:g}; expected a positive whole number")
     if mask is not None:
@@ -62,58 +86,6 @@ def scattered(g: Builder, x: Value, mask: Value, sizes: list[Size]) -> Value:
     places, values = g.reshape(g.cast(mask, INT64), [planes, count]), g.reshape(x, [planes, count])
     blank = g.full([planes, sizes[0] * sizes[1]], 0.0, x.dtype)
     return g.reshape(g.ScatterElements(blank, places, values, axis=1), [*g.sizes(x)[:2], *sizes])
-
-
-_ZOOM = Question(
-    [
-        Dialect("deeplab-zoom", "Interp's zoom_factor f turns a size E into (E - 1) * f + 1"),
-        Dialect("plain-zoom", "Interp's zoom_factor f turns a size E into E * f", shows_in_shapes=True),
-    ],
-    concerns=lambda layer: layer.interp_param.has("zoom_factor") and not layer.interp_param.has("shrink_factor"),
-)
-
-
-@converts(
-    "Interp",
-    origin="DeepLab, PSPNet; with a second bottom for the size, py-RFCN-priv and OpenVINO",
-    checked_against=f"{RECORDED}; two bottoms against OpenCV 4",
-    precision="half",
-    traits=Traits(block_numbers={"interp_param": {143, 205, 217, 308, 2210}}, questions=[_ZOOM]),
-)
-def interp(g: Builder, layer: Layer, x: Value, like: Value | None = None) -> Value:
-    param = layer.interp_param
-    require_axes(x)
-    if param.pad_beg > 0 or param.pad_end > 0:
-        raise Error("pad_beg and pad_end must not be positive: they crop")
-    x = g.window(x, {axis: (-param.pad_beg, g.size(x, axis) + (param.pad_beg + param.pad_end)) for axis in (2, 3)})
-    if like is None and not param.use_blob_size:
-        sizes = [_interpolated_size(layer, g.size(x, 2), "height"), _interpolated_size(layer, g.size(x, 3), "width")]
-    elif like is None or (param.has("height", "width", "zoom_factor", "shrink_factor") and not param.use_blob_size):
-        raise Error("takes its size either from its fields or, with use_blob_size, from a second bottom")
-    else:
-        require_axes(like)
-        sizes = g.sizes(like)[2:]
-    if [g.dim(size) for size in sizes] == list(x.shape[2:]):
-        return x
-    return g.Resize(
-        x, None, None, [*g.sizes(x)[:2], *sizes], mode="linear", coordinate_transformation_mode="align_corners"
-    )
-
-
-def _interpolated_size(layer: Layer, size: Size, side: str) -> Size:
-    param = layer.interp_param
-    shrinks, zooms = param.has("shrink_factor"), param.has("zoom_factor")
-    shrink, zoom = int(param.shrink_factor), int(param.zoom_factor)
-    require_positive(shrink_factor=shrink, zoom_factor=zoom)
-    # A lone factor outranks height and width; two factors do not.
-    if shrinks == zooms and param.has("height") and param.has("width"):
-        require_positive(**{side: param.get(side)})
-        return int(param.get(side))
-    if not shrinks and not zooms:
-        raise Error("needs zoom_factor, shrink_factor, or both height and width")
-    if not shrinks and "plain-zoom" in layer.dialects:
-        return size * zoom
-    return (size - 1) // shrink * zoom + 1
 
 
 _REORG_ORDER = Question(

@@ -5,7 +5,7 @@ from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Value
 from caffe2onnx.layers.checks import axis_of, can_match, shown
-from caffe2onnx.layers.normalization import scaled_to_unit_length
+from caffe2onnx.layers.normalize import scaled_to_unit_length
 from caffe2onnx.layers.registry import converts
 
 

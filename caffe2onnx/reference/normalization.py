@@ -37,6 +37,8 @@ def normalize(layer: Layer, x: Array) -> Array | list[Array]:
         return scaled_to_unit_length(layer, layer.norm_param, x)
     # happynear's, which has no weights and writes four axes.
     x = x.reshape(*x.shape, *[1] * (4 - x.ndim)).astype(np.float64)
+    if "sample-normalize" in layer.dialects and len(layer.tops) == 1 and not layer.message.has("normalize_param"):
+        return np.asarray(x / np.linalg.norm(x.reshape(len(x), -1), axis=1).reshape(-1, 1, 1, 1))
     order = 1 if layer.normalize_param.normalize_type == "L1" else 2
     norm = ((np.abs(x) ** order).sum(axis=1, keepdims=True) + 1e-6) ** (1 / order)
     return [x / norm, norm][: len(layer.tops)]

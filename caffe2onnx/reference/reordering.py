@@ -14,7 +14,8 @@ def transpose(layer: Layer, x: Array) -> Array:
 
 @computes("Reverse")
 def reverse(layer: Layer, x: Array) -> Array:
-    return np.flip(x, layer.reverse_param.axis)
+    is_cambricon = "channel-reverse" in layer.dialects and not layer.message.has("reverse_param")
+    return np.flip(x, 1 if is_cambricon else layer.reverse_param.axis)
 
 
 @computes("Flip")

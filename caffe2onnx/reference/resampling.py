@@ -12,7 +12,7 @@ from caffe2onnx.tensor import FLOAT, Array
 def upsample(layer: Layer, x: Array, mask: Array | None = None) -> Array:
     param = layer.upsample_param
     if mask is None:
-        scale = int(param.get("stride", param.get("scale", 1)))
+        scale = int(param.get("stride", param.get("scale", 2 if "upsample-by-2" in layer.dialects else 1)))
         return x.repeat(scale, axis=2).repeat(scale, axis=3)
     if param.has("upsample_h") and param.has("upsample_w"):
         height, width = param.upsample_h, param.upsample_w
@@ -31,10 +31,16 @@ def interp(layer: Layer, x: Array, like: Array | None = None) -> Array:
     param = layer.interp_param
     inside = slice(-param.pad_beg, param.pad_end or None)
     x = x[:, :, inside, inside]
+    # CC4.0 asks only whether the height is odd, and then treats both axes alike.
+    extra = int("cc4-interp" in layer.dialects and like is None and x.shape[2] % 2 == 1)
+    x = x[:, :, : x.shape[2] - extra, : x.shape[3] - extra]
     for axis, stated in ((2, param.height), (3, param.width)):
         size = x.shape[axis]
-        count = _interpolated_size(layer, size, stated) if like is None else like.shape[axis]
-        places = np.linspace(0, size - 1, count)
+        count = _interpolated_size(layer, size, stated) + extra if like is None else like.shape[axis]
+        if "ncnn-interp" in layer.dialects:
+            places = np.clip((np.arange(count) + 0.5) * size / count - 0.5, 0, size - 1)
+        else:
+            places = np.linspace(0, size - 1, count)
         below = places.astype(np.intp)
         share = (places - below).astype(FLOAT).reshape(-1, *[1] * (3 - axis))
         x = (1 - share) * x.take(below, axis) + share * x.take(below + 1, axis, mode="clip")
@@ -45,6 +51,11 @@ def _interpolated_size(layer: Layer, size: int, stated: int) -> int:
     param = layer.interp_param
     shrunk = (size - 1) // int(param.shrink_factor) + 1
     zoomed = shrunk + (shrunk - 1) * (int(param.zoom_factor) - 1)
+    if "ncnn-interp" in layer.dialects:
+        return stated if param.has("height") and param.has("width") else size * int(param.zoom_factor)
+    if "cc4-interp" in layer.dialects:
+        shrunk = size // int(param.shrink_factor)
+        zoomed = shrunk * int(param.zoom_factor)
     match param.has("shrink_factor"), param.has("zoom_factor"):
         case True, False:
             return shrunk
