@@ -25,7 +25,7 @@ _TYPES: dict[str, Any] = {
     "level": int,
     "mean": str | list | int | float,
     "scale": list | int | float,
-    **dict.fromkeys(("yolo_cfg", "yolo_format", "target"), str),
+    **dict.fromkeys(("proto", "yolo_cfg", "yolo_format", "target"), str),
     **{name: [str] for name in ("outputs", "stages", "dialects", "plugins")},
 }
 

@@ -34,6 +34,8 @@ class Options:
     """"LAYER.field" to its new value."""
     blobs: Mapping[str, PathLike | ArrayLike] = field(default_factory=dict)
     """"LAYER:INDEX" to an .npy file, an array or a number."""
+    proto: PathLike | None = None
+    """The caffe.proto of the fork that the net comes from."""
     random_weights: bool = False
     plugins: Sequence[PathLike] = ()
 
@@ -88,7 +90,7 @@ class Options:
         return not self.portable and self.target is None and self.opset >= OLDEST_BUILT_OPSET
 
     def files(self) -> list[Path]:
-        candidates = [*self.plugins, *self.blobs.values(), self.mean, self.yolo_cfg, self.int8, self.labels]
+        candidates = [*self.plugins, self.proto, *self.blobs.values(), self.mean, self.yolo_cfg, self.int8, self.labels]
         return [Path(candidate) for candidate in candidates if isinstance(candidate, str | os.PathLike)]
 
     def to_json(self) -> str:
@@ -98,7 +100,7 @@ class Options:
         del values["labels"]
         values["plugins"] = [_recorded(path) for path in self.plugins]
         values["blobs"] = {key: _recorded(value) for key, value in self.blobs.items()}
-        values |= {name: _recorded(values[name]) for name in ("mean", "yolo_cfg", "int8")}
+        values |= {name: _recorded(values[name]) for name in ("proto", "mean", "yolo_cfg", "int8")}
         return json.dumps(values, sort_keys=True, default=_plain)
 
 

@@ -40,6 +40,10 @@ class Question:
     has_default: bool = True
     """If so, it is the first answer. If not, a layer is refused until the answer is given or inferred."""
 
+    @property
+    def shows_in_shapes(self) -> bool:
+        return any(answer.shows_in_shapes for answer in self.answers)
+
     def answer_among(self, dialects: Collection[str]) -> Dialect | None:
         return next((answer for answer in self.answers if answer.name in dialects), None)
 

@@ -7,12 +7,14 @@ from pathlib import Path
 from caffe2onnx import limits
 from caffe2onnx.caffe import text_format
 from caffe2onnx.caffe.file_kinds import is_caffemodel, swapped_arguments
+from caffe2onnx.caffe.fork_schema import with_fork_defaults
 from caffe2onnx.caffe.inputs import Input, split_inputs
 from caffe2onnx.caffe.layer_names import first_tops, with_layer_names
 from caffe2onnx.caffe.message import Message
 from caffe2onnx.caffe.message_views import lenient
 from caffe2onnx.caffe.net import Net
 from caffe2onnx.caffe.overrides import with_overrides
+from caffe2onnx.caffe.schema import Schema
 from caffe2onnx.caffe.stored_definition import read_stored_definition
 from caffe2onnx.caffe.training import in_test_time_form, is_for_training, layers_at_test_time, without_scoring
 from caffe2onnx.caffe.traits import TraitsOf
@@ -34,18 +36,27 @@ class Draft:
     is_v1: bool
     state: FileState
     """Of the file that defines it, from before it was read."""
+    fork: Schema | None
 
 
-def read_draft(definition: Path, caffemodel: Path | None, options: Options, traits_of: TraitsOf) -> Draft:
+def read_draft(
+    definition: Path, caffemodel: Path | None, options: Options, traits_of: TraitsOf, fork: Schema | None
+) -> Draft:
     is_stored = is_caffemodel(definition)
     state = FileState.of(definition)
     if is_stored and caffemodel is not None:
         raise swapped_arguments(definition)
-    message, notes = read_stored_definition(definition, traits_of) if is_stored else (_read_prototxt(definition), [])
+    message, notes = (
+        read_stored_definition(definition, traits_of, fork) if is_stored else (_read_prototxt(definition), [])
+    )
     with located(definition):
-        inputs, layers = split_inputs(message, _test_time_layers(message, options, traits_of), traits_of)
+        layers = _test_time_layers(message, options, traits_of)
+        layers, defaults = with_fork_defaults(layers, fork, traits_of) if fork else (layers, [])
+        inputs, layers = split_inputs(message, layers, traits_of)
     deployed, changes = in_test_time_form(layers, inputs, traits_of)
-    empty = Net(message.name, str(definition), {item.name: () for item in inputs}, [], [], [*notes, *changes])
+    empty = Net(
+        message.name, str(definition), {item.name: () for item in inputs}, [], [], [*notes, *defaults, *changes]
+    )
     empty = replace(empty, header_fields=frozenset(entry.name for entry in message.entries))
     net, last_states = wire(empty, deployed, traits_of)
     if is_for_training(layers, inputs, traits_of):
@@ -59,7 +70,7 @@ def read_draft(definition: Path, caffemodel: Path | None, options: Options, trai
             raise Error("nothing is left to output", "name a blob with --outputs, or check --stage and --level.")
     if options.target == "opencv":
         net = with_layer_names(net, options.outputs)
-    return Draft(net, inputs, definition if is_stored else caffemodel, bool(message.layers), state)
+    return Draft(net, inputs, definition if is_stored else caffemodel, bool(message.layers), state, fork)
 
 
 def _read_prototxt(path: Path) -> Message:

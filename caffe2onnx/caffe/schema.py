@@ -35,6 +35,15 @@ class Schema:
     messages: Mapping[str, Mapping[str, Field]]
     enums: Mapping[str, Mapping[str, int]]
 
+    def field_at(self, path: str) -> Field | None:
+        """A layer's field by its dotted path, such as "prior_box_param.clip". Forks name the messages differently."""
+        field, type_name = None, "LayerParameter"
+        for name in path.split("."):
+            if (field := self.messages.get(type_name, {}).get(name)) is None:
+                return None
+            type_name = field.type
+        return field
+
 
 @cache
 def schema() -> Schema:

@@ -1,6 +1,7 @@
 """The net's definition as Caffe saves it inside a caffemodel, for people who have lost the prototxt.
 
-Fields have only numbers there. Those on which the forks disagree are kept as unknown, and so refused if they matter.
+Fields have only numbers there. Those on which the forks disagree are kept as unknown, and so refused if they matter,
+unless the fork's own schema is given.
 """
 
 import itertools
@@ -15,7 +16,7 @@ from caffe2onnx.caffe.caffemodel import opened
 from caffe2onnx.caffe.message import Message
 from caffe2onnx.caffe.net import Note
 from caffe2onnx.caffe.overrides import with_entries
-from caffe2onnx.caffe.schema import Field, schema
+from caffe2onnx.caffe.schema import Field, Schema, schema
 from caffe2onnx.caffe.text_format import Entry, decode_name
 from caffe2onnx.caffe.traits import TraitsOf
 from caffe2onnx.errors import Error
@@ -29,9 +30,9 @@ _PRECISION_HINTS = range(145, 149)
 _REAL_FORMATS = {"float": "<f", "double": "<d"}
 
 
-def read_stored_definition(path: Path, traits_of: TraitsOf) -> tuple[Message, list[Note]]:
+def read_stored_definition(path: Path, traits_of: TraitsOf, fork: Schema | None) -> tuple[Message, list[Note]]:
     with opened(path) as data:
-        definition = Message.parse("NetParameter", _Reader(data, traits_of).entries(0, data.size, "NetParameter"))
+        definition = Message.parse("NetParameter", _Reader(data, traits_of, fork).entries(0, data.size, "NetParameter"))
     if not any(layer.top for layer in [*definition.layer, *definition.layers]):
         raise Error(f"{path}: holds weights, but not the net's definition", "give its prototxt before it.")
     notes = [Note("the definition is the one stored in the caffemodel")]
@@ -53,10 +54,13 @@ def _as_deployed(layer: Message) -> Message:
 
 
 class _Reader:
-    def __init__(self, data: wire.Buffer, traits_of: TraitsOf) -> None:
-        self._data, self._traits_of, self._schema = data, traits_of, schema()
+    def __init__(self, data: wire.Buffer, traits_of: TraitsOf, fork: Schema | None) -> None:
+        self._data, self._traits_of, self._schema = data, traits_of, fork or schema()
+        self._knows_fork = fork is not None
 
-    def entries(self, start: int, stop: int, type_name: str) -> list[Entry]:
+    def entries(self, start: int, stop: int, type_name: str, depth: int = 0) -> list[Entry]:
+        if depth > limits.NESTING:
+            raise Error(f"blocks are nested deeper than the limit of {limits.NESTING}")
         by_number = {field.number: field for field in self._schema.messages[type_name].values()}
         entries: list[Entry] = []
         layer_type = ""
@@ -67,17 +71,20 @@ class _Reader:
             if field is None or not self._has_kind(field, item):
                 entries.append(Entry(f"#{item.number}", ""))
             elif field.type != "BlobProto":
-                entries += itertools.islice(self._values(item, field), limits.FIELDS + 1)
+                entries += itertools.islice(self._values(item, field, depth), limits.FIELDS + 1)
                 if len(entries) > limits.FIELDS:
                     raise Error(f"a {type_name} has more than the limit of {limits.FIELDS:,} fields")
                 if field.name == "type":
                     layer_type = str(entries[-1].value)
-        if type_name == "ConvolutionParameter" and any(e.name == "axis" and e.value != "1" for e in entries):
+        has_other_axis = any(entry.name == "axis" and entry.value != "1" for entry in entries)
+        if type_name == "ConvolutionParameter" and has_other_axis and not self._knows_fork:
             # yjxiong's fork keeps its dilation under this number.
             entries.append(Entry("#16", ""))
         return entries
 
     def _trusted(self, type_name: str, field: Field | None, number: int, layer_type: str) -> Field | None:
+        if self._knows_fork:
+            return field
         if type_name == "LayerParameter" and number >= _FIRST_CONTESTED_BLOCK:
             return self._trusted_block(field, number, layer_type)
         if field is None or number >= _FIRST_FORK_NUMBER or number in _CONTESTED.get(type_name, ()):
@@ -98,9 +105,9 @@ class _Reader:
         plain = {"float": wire.FIXED32, "double": wire.FIXED64}.get(field.type, wire.VARINT)
         return item.kind == plain or (field.repeated and item.kind == wire.DELIMITED)
 
-    def _values(self, item: wire.WireField, field: Field) -> Iterator[Entry]:
+    def _values(self, item: wire.WireField, field: Field, depth: int) -> Iterator[Entry]:
         if field.type in self._schema.messages:
-            yield Entry(field.name, self.entries(item.start, item.stop, field.type))
+            yield Entry(field.name, self.entries(item.start, item.stop, field.type, depth + 1))
         elif field.type in ("string", "bytes"):
             yield Entry(field.name, decode_name(self._data[item.start : item.stop]), is_string=True)
         elif layout := _REAL_FORMATS.get(field.type):
@@ -108,5 +115,8 @@ class _Reader:
             for at in range(item.start, item.stop - width + 1, item.stride or width):
                 yield Entry(field.name, repr(struct.unpack(layout, self._data[at : at + width])[0]))
         else:
+            # Forks number one enum's constants differently, so they go by name.
+            names = {number: name for name, number in self._schema.enums.get(field.type, {}).items()}
             for number in wire.integers(self._data, item):
-                yield Entry(field.name, str(number))
+                signed = (number >> 1) ^ -(number & 1) if field.type.startswith("sint") else number
+                yield Entry(field.name, names.get(signed, str(signed)))

@@ -44,7 +44,7 @@ def refuse_unread_rare_fields(message: Message, read: Collection[str]) -> None:
         if _HARMLESS_BLOCKS.intersection(path.split(".")):
             continue
         for name in holder.values:
-            if holder.fields[name].is_rare and path + name not in read and not _is_harmless(name):
+            if holder.fields[name].is_rare and path + name not in read and not is_harmless(name):
                 line = next((entry.line for entry in holder.entries if entry.name == name), 0)
                 raise _unknown_field(path + name, line)
 
@@ -52,11 +52,11 @@ def refuse_unread_rare_fields(message: Message, read: Collection[str]) -> None:
 def _unexplained(holder: Message, path: str, read: Collection[str]) -> Iterator[Entry]:
     for entry in holder.unknown:
         is_faulty_and_read = entry.name in holder.faults and path + entry.name in read
-        if is_faulty_and_read or not _is_harmless(entry.name):
+        if is_faulty_and_read or not is_harmless(entry.name):
             yield entry
 
 
-def _is_harmless(name: str) -> bool:
+def is_harmless(name: str) -> bool:
     return name in _HARMLESS or name.endswith("filler")
 
 
@@ -64,7 +64,7 @@ def _refusal(path: str, holder: Message, entry: Entry) -> Error:
     if not entry.line and entry.name.startswith("#"):
         return Error(
             f"field {path} of the stored definition means different things in different forks",
-            "convert with the net's prototxt, where fields have names.",
+            "convert with the net's prototxt, where fields have names, or give the fork's caffe.proto with --proto.",
         )
     if fault := holder.faults.get(entry.name):
         return fault

@@ -77,6 +77,7 @@ net_flags = together(
         _repeatable(
             "--dialect", "dialects", "NAME", _names, "Which fork's meaning to take, such as auto-crop or old-ssd."
         ),
+        click.option("--proto", type=FILE, help="The fork's own caffe.proto, for its defaults and field numbers."),
         _repeatable("--set", "overrides", "LAYER.field=value", _assignments, "Change a layer's parameter."),
         _repeatable(
             "--blob", "blobs", "LAYER:INDEX=FILE.npy|NUMBER", _blobs, "Supply weights that the caffemodel lacks."

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from caffe2onnx.caffe.dialects import Dialect, open_questions, questions_raised
 from caffe2onnx.caffe.net import Net, Note
-from caffe2onnx.conversion.plugins import registry_with
 from caffe2onnx.conversion.preprocessing import with_preprocessing
 from caffe2onnx.conversion.reading import draft_of, trace_draft
 from caffe2onnx.conversion.tracing import trace
@@ -33,10 +32,9 @@ class Plan:
 
 def plan_conversion(prototxt: PathLike, caffemodel: PathLike | None, options: Options) -> Plan:
     definition, weights = Path(prototxt), None if caffemodel is None else Path(caffemodel)
-    registry = registry_with(options.plugins)
     head_keys = {key for key in options.overrides if options.yolo_cfg and key.startswith(SETTING_PREFIX)}
     own = replace(options, overrides={key: value for key, value in options.overrides.items() if key not in head_keys})
-    draft = draft_of(definition, weights, own, registry)
+    draft, registry = draft_of(definition, weights, own)
     refuse_unsupported(draft.net, registry)
     # The whole net is traced, since the shapes that reveal a dialect may lie beyond the chosen outputs.
     net = trace_draft(draft, options, registry, _give_up).checked()

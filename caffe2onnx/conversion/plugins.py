@@ -4,21 +4,26 @@ import runpy
 import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
+from caffe2onnx.caffe.schema import Schema
 from caffe2onnx.errors import Error, file_errors, located
 from caffe2onnx.files import PathLike
 from caffe2onnx.layers.registry import Registry, extended_registry
 
 
-def registry_with(plugins: Iterable[PathLike]) -> Registry:
+def registry_with(plugins: Iterable[PathLike], schema: Schema | None = None) -> Registry:
+    """`schema` gives the plugins' fields their types."""
     with extended_registry() as registry:
         for path in map(Path, plugins):
             with file_errors(path):
                 path.stat()
             with located(path), plugin_faults(str(path)):
                 runpy.run_path(str(path), run_name="caffe2onnx_plugin")
-    return registry
+    if schema is None:
+        return registry
+    return {name: item if item.is_built_in else replace(item, schema=schema) for name, item in registry.items()}
 
 
 @contextmanager

@@ -7,27 +7,33 @@ from pathlib import Path
 
 from caffe2onnx.caffe.automatic_crop import with_crop_offsets
 from caffe2onnx.caffe.caffemodel import StoredLayer, read_caffemodel
-from caffe2onnx.caffe.dialects import Question, chosen_dialects, open_questions
+from caffe2onnx.caffe.dialects import chosen_dialects
+from caffe2onnx.caffe.evidence import with_dialects_of_schema, with_evident_dialects
 from caffe2onnx.caffe.file_kinds import is_hdf5
+from caffe2onnx.caffe.fork_schema import read_fork_schema, schema_for_plugins
 from caffe2onnx.caffe.hdf5_weights import read_hdf5_weights
 from caffe2onnx.caffe.inputs import with_input_shapes
 from caffe2onnx.caffe.load import Draft, read_draft
 from caffe2onnx.caffe.net import Net, Note
 from caffe2onnx.caffe.weights import with_weights
+from caffe2onnx.conversion.plugins import registry_with
 from caffe2onnx.conversion.tracing import Trace, trace
 from caffe2onnx.errors import Error, located
 from caffe2onnx.layers.registry import Registry, all_questions, traits_in
 from caffe2onnx.options import Options
 
 
-def draft_of(definition: Path, caffemodel: Path | None, options: Options, registry: Registry) -> Draft:
+def draft_of(definition: Path, caffemodel: Path | None, options: Options) -> tuple[Draft, Registry]:
+    """The net as its definition gives it, and the converters that there are for its layers."""
+    fork = None if options.proto is None else read_fork_schema(Path(options.proto))
+    registry = registry_with(options.plugins, None if fork is None else schema_for_plugins(fork))
     dialects = chosen_dialects(options.dialects, all_questions())
-    draft = read_draft(definition, caffemodel, options, partial(traits_in, registry))
+    draft = read_draft(definition, caffemodel, options, partial(traits_in, registry), fork)
     net = replace(draft.net, dialects=dialects)
     if options.random_weights:
         warning = Note("weights that no file gives are random: the results mean nothing", is_warning=True)
         net = with_random_weights(net).noting(warning)
-    return replace(draft, net=net)
+    return replace(draft, net=net), registry
 
 
 def with_random_weights(net: Net) -> Net:
@@ -39,7 +45,9 @@ def trace_draft(draft: Draft, options: Options, registry: Registry, on_problem: 
     net = with_weights(draft.net, _stored_layers(draft.caffemodel), options.blobs)
     # One file may hold both the definition and the weights.
     draft.state.refuse_if_changed()
-    net = _with_evident_dialects(net)
+    net = with_evident_dialects(net)
+    # A fork's descendants often keep its schema. Where the shapes can tell them apart, the shapes speak first.
+    net = with_dialects_of_schema(net, draft.fork, lambda question: not question.shows_in_shapes)
     try:
         # After the weights, from which a data layer's channels may follow.
         with located(net.source):
@@ -51,28 +59,12 @@ def trace_draft(draft: Draft, options: Options, registry: Registry, on_problem: 
         net = with_crop_offsets(net, draft.is_v1)
     except Error as error:
         on_problem(error)
-    return trace(net, registry)
+    traced = trace(net, registry)
+    answered = with_dialects_of_schema(replace(net, dialects=traced.net.dialects, notes=traced.net.notes), draft.fork)
+    return traced if answered.dialects == traced.net.dialects else trace(answered, registry)
 
 
 def _stored_layers(weights: Path | None) -> list[StoredLayer]:
     if weights is None:
         return []
     return read_hdf5_weights(weights) if is_hdf5(weights) else read_caffemodel(weights)
-
-
-def _with_evident_dialects(net: Net) -> Net:
-    for question in open_questions(net):
-        net = _with_answer(net, question)
-    return net
-
-
-def _with_answer(net: Net, question: Question) -> Net:
-    for dialect in question.answers:
-        if dialect.evidence and (reason := dialect.evidence(net)):
-            note = Note(f"inferred the dialect {dialect.name} ({dialect.meaning}), since {reason}")
-            return replace(net, dialects=net.dialects | {dialect.name}).noting(note)
-    for dialect in question.answers:
-        if dialect.suspicion and (reason := dialect.suspicion(net)):
-            text = f"it looks as if {dialect.meaning}, since {reason}; if so, pass --dialect {dialect.name}"
-            net = net.noting(Note(text, is_warning=True))
-    return net

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from caffe2onnx.caffe.dialects import Dialect, Question, open_questions
-from caffe2onnx.caffe.net import Layer, Net, Note
+from caffe2onnx.caffe.evidence import with_inferred
+from caffe2onnx.caffe.net import Layer, Net
 from caffe2onnx.conversion.lowering import graph_inputs, lower_layer
 from caffe2onnx.conversion.unsupported import is_supported
 from caffe2onnx.errors import Error, ShapeError
@@ -43,8 +44,7 @@ def trace(net: Net, registry: Registry) -> Trace:
     best = _attempt(net, registry)
     # One answer can uncover the shapes that settle another question.
     while inferred := _inferred_from_shapes(net, best, registry):
-        note = Note(f"inferred the dialect {inferred.name} from the shapes: {inferred.meaning}")
-        net = _with_dialect(net, inferred).noting(note)
+        net = with_inferred(net, inferred, "from the shapes")
         best = _attempt(net, registry)
     return best
 

@@ -6,7 +6,6 @@ from typing import Any
 
 from caffe2onnx.caffe.net import Layer, Net
 from caffe2onnx.conversion.plan import dialects_in_effect, notes_of
-from caffe2onnx.conversion.plugins import registry_with
 from caffe2onnx.conversion.reading import draft_of, trace_draft, with_random_weights
 from caffe2onnx.conversion.unsupported import is_supported
 from caffe2onnx.errors import Error
@@ -17,8 +16,7 @@ from caffe2onnx.tensor import Tensor
 
 
 def inspect_net(prototxt: Path, caffemodel: Path | None, options: Options) -> dict[str, Any]:
-    registry = registry_with(options.plugins)
-    draft = draft_of(prototxt, caffemodel, options, registry)
+    draft, registry = draft_of(prototxt, caffemodel, options)
     if draft.caffemodel is None:
         # Without a caffemodel, the layers still say what weights they expect.
         draft = replace(draft, net=with_random_weights(draft.net))

@@ -12,9 +12,16 @@ from caffe2onnx.layers.registry import converts
 
 _ALIGNMENT = Question(
     [
-        Dialect("bvlc-crop", "a Crop without parameters starts at offset 0"),
         Dialect(
-            "auto-crop", "a Crop without parameters aligns its two bottoms, as in HED and the first FCNs", fork="HED"
+            "bvlc-crop",
+            "a Crop without parameters starts at offset 0",
+            in_schema=lambda schema: bool(schema.field_at("crop_param")),
+        ),
+        Dialect(
+            "auto-crop",
+            "a Crop without parameters aligns its two bottoms, as in HED and the first FCNs",
+            in_schema=lambda schema: not schema.field_at("crop_param"),
+            fork="HED",
         ),
     ],
     concerns=lambda layer: not layer.crop_param.values,

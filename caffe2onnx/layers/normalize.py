@@ -5,7 +5,7 @@ from caffe2onnx.caffe.dialects import Dialect, Question
 from caffe2onnx.caffe.message import Message
 from caffe2onnx.caffe.net import Layer
 from caffe2onnx.caffe.schema import Schema
-from caffe2onnx.caffe.traits import Traits
+from caffe2onnx.caffe.traits import Traits, unmoved
 from caffe2onnx.errors import Error, quoted
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Value
@@ -46,6 +46,7 @@ _EXTENT = Question(
     traits=Traits(
         blocks=["norm_param"],
         questions=[_EXTENT],
+        moves=unmoved,
         fork_signs={"normalize_param.normalize_type": "happynear", "normalize_param.bp_norm": "happynear"},
     ),
 )

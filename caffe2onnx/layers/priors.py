@@ -31,7 +31,7 @@ _FORK_SIGNS: dict[str | int, str] = {
     "PriorBox",
     origin="SSD, FaceBoxes, TextBoxes, SSTD, chuanqi305/ssd, OpenCV, OpenVINO",
     limits="`scale_all_sizes: false` pins the image's height",
-    checked_against=f"{RECORDED}; OpenCV's fields against OpenCV 4, and `reduce_boxes` and SSTD against {LITERAL}",
+    checked_against=f"{RECORDED}; OpenCV's fields against OpenCV 4, and the other forks' against {LITERAL}",
     precision="either",
     traits=Traits(questions=[WHICH_SSD], fork_signs=_FORK_SIGNS),
 )
@@ -58,7 +58,7 @@ def priors(g: Builder, layer: Layer, feature: Value, image: Value) -> Value:
         keeps_fractions = is_opencv or is_openvino or is_old
         boxes = list(_sized_boxes(layer, [unit * size if keeps_fractions else int(size) for size in param.min_size]))
     offsets = _offsets(layer, 0.5 if is_openvino and not all(step) else param.offset)
-    clip = Clip.ALL if param.get("clip", is_opencv or is_old) else Clip.NONE
+    clip = Clip.ALL if param.get("clip", is_opencv or is_old or "cambricon-priors" in layer.dialects) else Clip.NONE
     table = [CellBox(*offset, *box, clip or Clip.OUTWARD) for box in _dense_boxes(param) for offset in offsets]
     table += [CellBox(*offset, *box, clip) for box in boxes for offset in offsets]
     size = g.sizes(image)[2:] if is_opencv else _image_size(g, param, image)

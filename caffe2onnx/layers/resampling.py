@@ -15,7 +15,7 @@ from caffe2onnx.layers.registry import LITERAL, RECORDED, converts
 
 
 def _doubles_by_default(schema: Schema) -> bool:
-    field = schema.messages.get("UpsampleParameter", {}).get("scale")
+    field = schema.field_at("upsample_param.scale")
     return field is not None and field.default == "2"
 
 

@@ -1,7 +1,10 @@
 """The descendants of SSD, which differ in their priors and in their detections at once."""
 
+from collections.abc import Callable
+
 from caffe2onnx.caffe.dialects import Dialect, Question
 from caffe2onnx.caffe.net import Net
+from caffe2onnx.caffe.schema import Schema
 
 
 def _sstd_layer(net: Net) -> str | None:
@@ -9,11 +12,33 @@ def _sstd_layer(net: Net) -> str | None:
     return "only that fork's MaskResize has factors" if has_factor else None
 
 
+def _is_old(schema: Schema) -> bool:
+    return bool(schema.field_at("prior_box_param")) and not schema.field_at("prior_box_param.step")
+
+
+def _has_field(path: str) -> Callable[[Schema], bool]:
+    return lambda schema: bool(schema.field_at(path))
+
+
 WHICH_SSD = Question(
     [
         Dialect("ssd", "PriorBox truncates sizes and clips only when told to; detections are not clipped"),
-        Dialect("old-ssd", "SSD before June 2016: fractional sizes, priors clipped by default, detections clipped"),
-        Dialect("opencv-priors", "OpenCV's PriorBox: fractional sizes, clipped by default, img_size ignored"),
+        Dialect(
+            "old-ssd",
+            "SSD before June 2016, and RRC: fractional sizes, priors clipped by default, detections clipped",
+            in_schema=_is_old,
+        ),
+        Dialect(
+            "opencv-priors",
+            "OpenCV's PriorBox: fractional sizes, clipped by default, img_size ignored",
+            in_schema=_has_field("prior_box_param.offset_h"),
+        ),
+        Dialect(
+            "cambricon-priors",
+            "as ssd, but priors are clipped by default",
+            in_schema=_has_field("top_mlu_dtype"),
+            fork="Cambricon",
+        ),
         Dialect("faceboxes", "FaceBoxes' dense priors for sizes 32 and 64", shows_in_shapes=True, fork="FaceBoxes"),
         Dialect(
             "textboxes",
@@ -25,6 +50,7 @@ WHICH_SSD = Question(
             "textboxes++",
             "as ssd, but DetectionOutput's use_polygon is true unless it is written",
             shows_in_shapes=True,
+            in_schema=_has_field("detection_output_param.use_polygon"),
             fork="TextBoxes++",
         ),
         Dialect(

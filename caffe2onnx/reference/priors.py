@@ -48,7 +48,9 @@ def prior_box(layer: Layer, feature: Array, image: Array) -> Array:
     if "sstd" in layer.dialects:
         boxes = list(_sstd_boxes(param))
     corners = np.concatenate([dense, _corners(boxes, offsets, feature, extent, step)], axis=2)
-    return _with_variances(param, corners, clip=param.get("clip", opencv or old))
+    return _with_variances(
+        param, corners, clip=param.get("clip", opencv or old or "cambricon-priors" in layer.dialects)
+    )
 
 
 @computes("PriorBoxClustered")

@@ -244,6 +244,7 @@ _OPTIONS: dict[str, Callable[[Field], Any]] = {
     "overrides": _mapping_to(_list_of(Field.text)),
     "blobs": _mapping_to(_numbers_or_file),
     "random_weights": Field.flag,
+    "proto": _file_name,
     "yolo_cfg": _file_name,
     "yolo_format": Field.text,
     "labels": _file_name,

@@ -1,6 +1,5 @@
 """docs/layers.md is current, and claims no recorded result that does not exist."""
 
-from caffe2onnx.conversion.plugins import registry_with
 from caffe2onnx.conversion.reading import draft_of
 from caffe2onnx.layers.registry import RECORDED, registered_type
 from caffe2onnx.options import Options
@@ -15,7 +14,7 @@ def test_the_page_is_current():
 
 
 def test_exactly_the_types_with_a_recorded_case_claim_one():
-    nets = [draft_of(path, None, Options(), registry_with([])).net for path in CONFORMANCE.glob("*/*/deploy.prototxt")]
+    nets = [draft_of(path, None, Options())[0].net for path in CONFORMANCE.glob("*/*/deploy.prototxt")]
     converters = TOOL["public_converters"]()
     claimed = {name for name, converter in converters.items() if RECORDED in converter.checked_against}
     assert claimed == {registered_type(layer) for net in nets for layer in net.layers} & converters.keys()

@@ -1,0 +1,84 @@
+"""--proto: the caffe.proto of the fork that a net comes from, and what it says beyond ours."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from caffe2onnx.caffe.message import Message
+from caffe2onnx.caffe.net import Note
+from caffe2onnx.caffe.overrides import with_entries
+from caffe2onnx.caffe.protoc import compile_protos
+from caffe2onnx.caffe.scalars import default_of
+from caffe2onnx.caffe.schema import Field, Schema, common_schema, read_descriptor
+from caffe2onnx.caffe.text_format import Entry
+from caffe2onnx.caffe.traits import TraitsOf
+from caffe2onnx.caffe.unknown_fields import is_harmless
+from caffe2onnx.errors import Error, located
+from caffe2onnx.files import read_text
+
+
+def read_fork_schema(path: Path) -> Schema:
+    # For the usual errors about a file that is missing, binary or huge.
+    read_text(path)
+    with located(path):
+        fork = read_descriptor(compile_protos(path.parent, [path.name]))
+        if not {"NetParameter", "LayerParameter"} <= fork.messages.keys():
+            raise Error("defines no NetParameter and LayerParameter", "expected a fork's src/caffe/proto/caffe.proto.")
+    return fork
+
+
+def schema_for_plugins(fork: Schema) -> Schema:
+    """The fork's blocks in today's layer, whichever layout the fork itself has."""
+    ours = common_schema()
+    messages = {name: {**ours.messages.get(name, {}), **fields} for name, fields in fork.messages.items()}
+    layer = ours.messages["LayerParameter"]
+    added = {name: f for name, f in fork.messages["LayerParameter"].items() if name not in layer or _is_block(name)}
+    return Schema({**ours.messages, **messages, "LayerParameter": {**layer, **added}}, {**ours.enums, **fork.enums})
+
+
+def with_fork_defaults(layers: list[Message], fork: Schema, traits_of: TraitsOf) -> tuple[list[Message], list[Note]]:
+    """Writes out each default that differs from ours, so that the converters need not know of the fork."""
+    result, notes = [], []
+    for layer in layers:
+        traits = traits_of(layer)
+        blocks = {name: field for name, field in fork.messages["LayerParameter"].items() if _is_block(name)}
+        own = {name: field for name, field in blocks.items() if name in layer.values or traits.owns(name, layer.type)}
+        for path, holder, theirs in _unwritten(layer, own, fork):
+            value, dotted = default_of(theirs, fork), ".".join(path)
+            if theirs.name not in holder.fields:
+                if value is True and not is_harmless(theirs.name) and traits.role == "computes":
+                    text = f"--proto turns {dotted} on by default; that field is unknown, and may change the result"
+                    notes.append(Note(text, is_warning=True))
+            elif value != _our_default(holder, theirs.name):
+                text = str(value).lower() if isinstance(value, bool) else str(value)
+                layer = with_entries(layer, path, [Entry(theirs.name, text, layer.line, theirs.type == "string")])
+                notes.append(Note(f"took the default of {dotted} from --proto: {text}"))
+        result.append(layer)
+    return result, list(dict.fromkeys(notes))
+
+
+def _is_block(name: str) -> bool:
+    return name.endswith("_param")
+
+
+def _unwritten(
+    message: Message, fields: Mapping[str, Field], fork: Schema, path: tuple[str, ...] = ()
+) -> Iterator[tuple[list[str], Message, Field]]:
+    """The fork's single values that the file leaves out, each with its path and our message that would hold it."""
+    written = {entry.name for entry in message.entries}
+    for name, theirs in fields.items():
+        ours = message.fields.get(name)
+        is_our_block = ours is not None and ours.type in message.schema.messages
+        if theirs.repeated or name.endswith("filler") or name == "engine":
+            continue
+        if theirs.type not in fork.messages:
+            if name not in written and not is_our_block:
+                yield [*path, name], message, theirs
+        elif ours and is_our_block and not ours.repeated and name not in message.faults:
+            yield from _unwritten(getattr(message, name), fork.messages[theirs.type], fork, (*path, name))
+
+
+def _our_default(holder: Message, name: str) -> object:
+    if not holder.fields[name].repeated:
+        return getattr(holder, name)
+    # Older forks have one value where we have a list. These are what an empty list stands for.
+    return 1 if name in ("stride", "dilation", "hole") else 0
