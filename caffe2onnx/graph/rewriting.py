@@ -52,6 +52,8 @@ class _Rewriter:
             for output in node.outputs:
                 output.producer = node
             return
+        for added in self._g.nodes[first_new:]:
+            added.layer = node.layer
         for old, result in zip(original.outputs, results, strict=True):
             self._put_in_place_of(old, result, self._g.nodes[first_new:])
 

@@ -9,6 +9,7 @@ from caffe2onnx.graph.model import Graph
 from caffe2onnx.options import Options
 from caffe2onnx.passes.folding import fold_affine_layers
 from caffe2onnx.passes.half_weights import with_half_weights_checked
+from caffe2onnx.passes.int8_forms import fold_stride_into_channels, normalize_by_convolution
 from caffe2onnx.passes.opencv import for_opencv
 from caffe2onnx.passes.partial_blocks import split_off_partial_blocks
 from caffe2onnx.passes.rectifiers import keep_rectifiers_blocked, spell_out_prelu
@@ -39,6 +40,10 @@ def _is_tuned_for_cpu(options: Options) -> bool:
     return options.optimize and options.is_for_onnxruntime and not options.fp16 and options.int8 is None
 
 
+def _is_tuned_for_int8(options: Options) -> bool:
+    return options.optimize and options.is_for_onnxruntime and options.int8 is not None
+
+
 PASSES: list[NetPass | GraphPass] = [
     # First, while the pattern is two layers and not a variable run of ONNX nodes.
     NetPass(fold_affine_layers, lambda options: options.optimize),
@@ -52,6 +57,8 @@ PASSES: list[NetPass | GraphPass] = [
     # Before the rectifiers, since it puts a sum between a convolution and its LeakyRelu.
     GraphPass(split_off_partial_blocks, _is_tuned_for_cpu),
     GraphPass(keep_rectifiers_blocked, _is_tuned_for_cpu),
+    GraphPass(normalize_by_convolution, _is_tuned_for_int8),
+    GraphPass(fold_stride_into_channels, _is_tuned_for_int8),
     # For each PRelu that is left.
     GraphPass(spell_out_prelu, lambda options: options.is_for_onnxruntime or options.fp16),
 ]
