@@ -7,7 +7,6 @@ from pathlib import Path
 
 from caffe2onnx.caffe.net import Note
 from caffe2onnx.errors import listed
-from caffe2onnx.metadata import OPTIONS_KEY
 from caffe2onnx.validation.api import validate
 from caffe2onnx.validation.array_files import read_arrays
 from caffe2onnx.validation.onnx_file import OnnxFile
@@ -28,6 +27,7 @@ def check_model(entry: Entry, store: Store, plugins: Sequence[Path] = ()) -> Out
 def _reports(entry: Entry, folder: Path, plugins: Sequence[Path]) -> Iterator[tuple[str, Report]]:
     """Each with the name of what it compares with."""
     recording, keywords = folder / RECORDING, {**in_folder(entry.options, folder), **entry.tolerance}
+    pictures = keywords.pop("int8", None)
     validated = partial(validate, *entry.caffe_files(folder), plugins=plugins, **keywords)
     preprocessing = in_folder(entry.preprocessing, folder)
     if not recording.exists():
@@ -37,6 +37,10 @@ def _reports(entry: Entry, folder: Path, plugins: Sequence[Path]) -> Iterator[tu
         yield _NUMPY, validated(inputs=recording)
         if not all(key.startswith("in/") for key in read_arrays(recording)):
             yield RECORDING, validated(against=recording)
+    if pictures:
+        # An int8 model is judged by its agreement on pictures. The tolerance is for the float model above.
+        validated = partial(validated, inputs=pictures, rtol=None, atol=None)
+        yield f"{_NUMPY} in int8, on the calibration pictures", validated(int8=pictures, **preprocessing)
     if entry.onnx:
         yield _SHIPPED, _shipped_report(entry, entry.onnx, folder, validated)
 
@@ -47,7 +51,7 @@ def _shipped_report(entry: Entry, file: ModelFile, folder: Path, validated: Call
     verify(path, file.checksum)
     model = OnnxFile(path)
     # Another converter's model takes Caffe's input, which is already preprocessed.
-    preprocessing = in_folder(entry.preprocessing, folder) if OPTIONS_KEY in model.metadata else {}
+    preprocessing = in_folder(entry.preprocessing, folder) if model.is_ours else {}
     report = validated(onnx=path, **preprocessing)
     doubts = []
     if unlisted := sorted(model.options.keys() - {*entry.options, *entry.preprocessing, *_FORM_OF_THE_FILE}):
@@ -69,8 +73,8 @@ def _outcome(entry: Entry, reports: Iterator[tuple[str, Report]]) -> Outcome:
         message = "its layers have no reference, and it has no recording"
         return Outcome(entry.name, "skipped", message, warnings=[*warnings])
     message = f"agrees with {' and with '.join(name for name in agreeing if name != _SHIPPED)}"
-    if shipped:
-        message += (
-            f"; {shipped} {'agrees with ' + _NUMPY if _SHIPPED in agreeing else 'has no reference to compare with'}"
-        )
+    if _SHIPPED in agreeing:
+        message += f"; {shipped} agrees with {_NUMPY}"
+    elif shipped:
+        warnings[f"{shipped} went unchecked: its layers have no reference"] = None
     return Outcome(entry.name, "passed", message, warnings=[*warnings])

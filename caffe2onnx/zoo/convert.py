@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from caffe2onnx.conversion.model import build_model
+from caffe2onnx.api import finished_model
 from caffe2onnx.conversion.plan import plan_conversion
 from caffe2onnx.errors import Error, file_errors
 from caffe2onnx.files import refuse_to_overwrite
@@ -57,7 +57,10 @@ def convert_model(entry: Entry, store: Store, destination: Destination, is_named
 def _write(entry: Entry, folder: Path, destination: Destination, store: Store) -> Outcome:
     keywords = {**entry.options, **entry.preprocessing} if destination.has_preprocessing else entry.options
     given = {name: value for name, value in destination.options.items() if value is not None}
-    model = build_model(plan_conversion(*entry.caffe_files(folder), Options.of(**in_folder(keywords, folder) | given)))
+    options = Options.of(**in_folder(keywords, folder) | given)
+    if options.int8 and entry.preprocessing and not destination.has_preprocessing:
+        raise Error("int8 is calibrated through the model's preprocessing", "leave --no-preprocessing out.")
+    model = finished_model(plan_conversion(*entry.caffe_files(folder), options))
     path = destination.file_for(entry.name)
     refuse_to_overwrite(path, [destination.manifest, *entry.files_read(folder)])
     with file_errors(destination.folder, "write"):

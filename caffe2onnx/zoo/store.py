@@ -95,7 +95,7 @@ def _missing(entry: Entry, folder: Path) -> list[ModelFile]:
 
 def require(path: Path) -> None:
     with file_errors(path):
-        if not path.is_file():
+        if not path.exists():
             raise Error(f"{path.parent} lacks {path.name}", _CORRECT_THE_NAME)
 
 

@@ -110,6 +110,17 @@ def test_validate_never_falls_back(machine):
     assert "onnxruntime cannot run it" in result.stderr and "Traceback" not in result.stderr
 
 
+@pytest.mark.parametrize(("library", "device"), [("CAFFE2ONNX_LIBRARY", "cuda"), ("CPU_ONLY_LIBRARY", "cpu")])
+def test_validate_says_where_things_ran_and_judges_what_ran_there(machine, library, device):
+    """The stand-ins compute nothing, so a model that passes would have run somewhere else."""
+    arguments = ("-m", "caffe2onnx", "validate", *FILES, "--provider", "cuda")
+    report = json.loads(machine("none", *arguments, "--json", CAFFE2ONNX_LIBRARY=os.environ[library]).stdout)
+    assert (report["passed"], report["placement"]["provider"]) == (False, "cuda")
+    assert report["placement"]["custom_operators"] == {"PriorBox": device, "DetectionOutput": device}
+    printed = machine("none", *arguments, CAFFE2ONNX_LIBRARY=os.environ[library]).stdout
+    assert_names(printed, ["standard nodes on CUDA", f"in the library's {device} kernels"])
+
+
 def test_a_library_without_cuda_kernels_is_named(machine, model):
     result = run_picture(machine, "none", model, CAFFE2ONNX_LIBRARY=os.environ["CPU_ONLY_LIBRARY"])
     assert boxes(result) == 0

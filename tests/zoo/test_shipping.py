@@ -1,6 +1,7 @@
 """`zoo convert`, files that models share, and the check of a shipped file."""
 
 import json
+import shutil
 
 import numpy as np
 import onnx
@@ -83,6 +84,18 @@ def test_the_example_is_ready_to_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert cli("zoo", "convert", "shapes-ssd").exit_code == 0
     assert "triangle" in cli("run", "shapes-ssd.onnx", ROOT / "examples/shapes-ssd/sample.png").stdout
+
+
+def test_an_int8_model_is_written_and_checked_on_its_pictures(tmp_path):
+    example = ROOT / "examples" / "shapes-ssd"
+    (tmp_path / "pictures").mkdir()
+    shutil.copy(example / "sample.png", tmp_path / "pictures")
+    keys = {"folder": str(example), "options": {"int8": {"path": "pictures"}}, "onnx": {"path": "net.onnx"}}
+    (tmp_path / "models.yaml").write_text(json.dumps({"version": 1, "models": [{"name": "net", **keys}]}))
+    assert outcomes("convert", "--manifest", tmp_path / "models.yaml", "-o", tmp_path)[0] == 0
+    assert "QuantizeLinear" in {node.op_type for node in onnx.load(tmp_path / "net.onnx").graph.node}
+    status, models = outcomes("check", "--manifest", tmp_path / "models.yaml")
+    assert status == 0 and "in int8" in models["net"]["message"], models
 
 
 @needs_shared
