@@ -124,10 +124,14 @@ def best(g: Builder, scores: Value, most: int, field: str = "pre_nms_topn") -> V
     return g.top_k(scores, g.smaller(g.size(scores, 0), most or END), limit=field)[1]
 
 
-def unsuppressed(g: Builder, boxes: Value, order: Value, is_candidate: Value, threshold: float, most: int) -> Value:
-    """What suppression leaves of the indices in `order`. `is_candidate` has a value for each of them."""
+def require_overlap(threshold: float) -> None:
     if not 0 <= threshold <= 1:
         raise Error(f"nms_thresh is {threshold:g}; expected a value from 0 to 1")
+
+
+def unsuppressed(g: Builder, boxes: Value, order: Value, is_candidate: Value, threshold: float, most: int) -> Value:
+    """What suppression leaves of the indices in `order`. `is_candidate` has a value for each of them."""
+    require_overlap(threshold)
     boxes = g.Gather(boxes, order, axis=0) + np.array([0, 0, 1.0, 1.0])
     return surviving(g, order, boxes, is_candidate, threshold, most or END)
 

@@ -6,12 +6,16 @@ from caffe2onnx.caffe.net import Layer
 from caffe2onnx.caffe.param_str import written_settings
 from caffe2onnx.caffe.traits import Traits
 from caffe2onnx.errors import Error, quoted
-from caffe2onnx.graph.builder import Builder
-from caffe2onnx.graph.model import Value
+from caffe2onnx.graph.builder import TOP_K_FILLER, Builder
+from caffe2onnx.graph.operators.suppression import survivor_mask
+from caffe2onnx.caffe.message import Message
+from caffe2onnx.graph.model import INT64, Value
 from caffe2onnx.layers import made_up
 from caffe2onnx.layers.anchors import (
     Candidates,
     as_rois,
+    best,
+    require_overlap,
     candidates,
     chosen,
     generated_anchors,
@@ -49,12 +53,11 @@ def pyramid_proposals(g: Builder, layer: Layer, image_info: Value, *grids: Value
         covered.append(_is_on_image(g, scores, len(anchors), g.Floor(info / float(stride))))
     found = Candidates(*(g.concat(parts, 0) for parts in zip(*levels, strict=True)))
     is_allowed = is_large(g, found.boxes, g.slice(info, 0, 2, 3) * float(param.min_size)) & g.concat(covered, 0)
-    order = chosen(g, found, is_allowed, param)
     if not param.post_nms_topn:
-        return as_rois(g, found.boxes, order)
+        return as_rois(g, found.boxes, chosen(g, found, is_allowed, param))
     layer.note("fills up to post_nms_topn regions by repeating them in order, where FPN repeats them at random")
-    boxes = g.Concat(g.Gather(found.boxes, order, axis=0), _BOX_WITHOUT_PROPOSALS, axis=0)
-    return as_rois(g, boxes, g.Mod(g.arange(param.post_nms_topn), g.Max(g.size(order, 0), 1)))
+    order = best(g, g.Where(is_allowed, found.scores, TOP_K_FILLER), param.pre_nms_topn)
+    return _repeated_survivors(g, g.Gather(found.boxes, order, axis=0), g.Gather(is_allowed, order, axis=0), param)
 
 
 @converts(
@@ -87,6 +90,21 @@ def unpadded_regions_by_level(g: Builder, layer: Layer, rois: Value) -> list[Val
         rows = g.indices_where(g.Concat(is_member, g.Expand(is_empty, [_BLANK_ROWS_OF_EMPTY_LEVEL]), axis=0))
         levels.append(g.Gather(table, rows, axis=0))
     return [g.concat(levels, 0), *levels]
+
+
+def _repeated_survivors(g: Builder, boxes: Value, is_candidate: Value, param: Message) -> Value:
+    """Exactly post_nms_topn regions, from boxes that come best first."""
+    require_overlap(param.nms_thresh)
+    length = g.size(boxes, 0)
+    with_last_pixel = g.Unsqueeze(boxes + np.array([0, 0, 1.0, 1.0]), [0])
+    kept = survivor_mask(g, with_last_pixel, g.Unsqueeze(is_candidate, [0]), param.nms_thresh)
+    # One more box stands behind the others, and is reached only if none of them is kept.
+    kept = g.reshape(kept, [length])
+    ranks = g.Concat(kept * (g.real(length) - g.arange(length, FLOAT)), np.array([0.5]), axis=0)
+    _, order = g.top_k(ranks, g.smaller(length + 1, param.post_nms_topn), limit="post_nms_topn")
+    count = g.cast(g.Max(g.reduce("Sum", kept, [0]), 1.0), INT64)
+    order = g.Gather(order, g.Mod(g.arange(param.post_nms_topn), count), axis=0)
+    return as_rois(g, g.Concat(boxes, _BOX_WITHOUT_PROPOSALS, axis=0), order)
 
 
 def _strides(layer: Layer) -> list[int]:

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 
+from cases import assert_matches
 from forks.checking import check, check_refused, files_for, notes_for
 from forks.detectors.boxes import F, clipped, moved, python_layer, reference_outputs, regions, suppressed, uniform
 from nets import layer, normal
@@ -110,6 +111,13 @@ def test_fpn_proposals(tmp_path, after):
     want = np.resize(pyramid_boxes(60), (after, 5))
     check(tmp_path, FPN, PYRAMID, want, dynamic="spatial", overrides=overrides)
     assert "at random" in notes_for(files_for(tmp_path, FPN, PYRAMID), overrides=overrides)
+
+
+def test_fpn_proposals_need_no_padding_for_tensorrt(tmp_path):
+    overrides = {"layer.scale": [2, 4], "layer.ratio": 1, "layer.pre_nms_topn": 60, "layer.post_nms_topn": 100}
+    got = run(convert(*files_for(tmp_path, FPN, PYRAMID), target="tensorrt", overrides=overrides), PYRAMID)
+    assert got.keys() == {"rois"}
+    assert_matches(got["rois"], np.resize(pyramid_boxes(60), (100, 5)))
 
 
 def test_fpn_without_proposals(tmp_path):
