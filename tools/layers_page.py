@@ -34,6 +34,29 @@ A layer that "pins" a size cannot have that axis made `--dynamic`.
 
 {forks}
 
+### Settings outside the model
+
+Some detectors keep settings in a configuration file or in their code. Give them with `--set LAYER.NAME=VALUE`, where
+`LAYER` is the layer's name or type. The summary lists each default that was assumed.
+
+| Python proposal layer | `pre_nms_topn` | `nms_thresh` | `post_nms_topn` | `min_size` | `scale` | `ratio` |
+|---|---|---|---|---|---|---|
+| py-faster-rcnn, MNC | 6000 | 0.7 | 300 | 16 | 8,16,32 | 0.5,1,2 |
+| FPN | 6000 | 0.7 | 1000 | 16 | 16,32 | 0.5,1,2 |
+| R-C3D | 6000 | 0.7 (0.9 for ActivityNet) | 300 | 8 (0 for ActivityNet) | From `param_str` | None |
+
+`FrcnnProposal` takes the keys of its JSON file. `test_rpn_pre_nms_top_n`, `test_rpn_nms_thresh`,
+`test_rpn_post_nms_top_n` and `test_rpn_min_size` default to py-faster-rcnn's values. The configurations that come with
+the forks disagree on the anchors, so the layer is refused without `anchors` and `feat_stride`:
+
+```sh
+caffe2onnx convert test.prototxt zf.caffemodel --set FrcnnProposal.feat_stride=16 \\
+    --set FrcnnProposal.anchors=-84,-40,99,55,-176,-88,191,103,...
+```
+
+CRF-as-RNN's `MultiStageMeanfield` has no practical form in standard operators. Cut the net before it, as the error
+says, and run the CRF on those outputs.
+
 ## Inputs, data layers and losses
 
 `Input` layers and the `input` fields become the model's inputs. So do the tops of data layers, with the shape that

@@ -18,9 +18,9 @@ from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Value
 from caffe2onnx.layers.activation import rectified
 from caffe2onnx.layers.checks import axis_of, fixed, fixed_sizes, require_positive, require_same_shape, shown
-from caffe2onnx.layers.forks.oriented_response import with_turned_filters
 from caffe2onnx.layers.registry import LITERAL, RECORDED, converts
 from caffe2onnx.layers.rescaling import with_rescaled_weights
+from caffe2onnx.layers.variants.turned_filters import with_turned_filters
 from caffe2onnx.tensor import Tensor
 
 Rounding = Callable[[list[Tensor]], list[Tensor]]

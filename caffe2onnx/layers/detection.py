@@ -21,9 +21,9 @@ from caffe2onnx.graph.operators.detection_output import (
 )
 from caffe2onnx.layers import made_up
 from caffe2onnx.layers.checks import can_match, fixed, require_axes, require_positive, shown
-from caffe2onnx.layers.forks.textboxes import quadrilaterals, rotated_boxes
 from caffe2onnx.layers.registry import INTERNAL, LITERAL, RECORDED, converts
 from caffe2onnx.layers.ssd_dialects import WHICH_SSD
+from caffe2onnx.layers.variants.textboxes import quadrilaterals, rotated_boxes
 from caffe2onnx.layers.yolo_detection import detections_in_grid_order
 from caffe2onnx.tensor import FLOAT
 

@@ -29,10 +29,10 @@ from caffe2onnx.layers.anchors import (
     unsuppressed,
 )
 from caffe2onnx.layers.checks import require_positive
-from caffe2onnx.layers.forks.fpn import PYRAMID_BOTTOMS, PYRAMID_MAKERS, pyramid_proposals
-from caffe2onnx.layers.forks.rc3d import temporal_proposals
 from caffe2onnx.layers.proposal_settings import note_assumed_limits, proposal_settings
 from caffe2onnx.layers.registry import LITERAL, RECORDED, converts
+from caffe2onnx.layers.variants.fpn import PYRAMID_BOTTOMS, PYRAMID_MAKERS, pyramid_proposals
+from caffe2onnx.layers.variants.rc3d import temporal_proposals
 from caffe2onnx.tensor import Array
 
 _CTPN_HEIGHTS = (11, 16, 23, 33, 48, 68, 97, 139, 198, 283)

@@ -8,8 +8,8 @@ import numpy as np
 from caffe2onnx.caffe.message import Message
 from caffe2onnx.caffe.net import Layer
 from caffe2onnx.reference.activation import leaky
-from caffe2onnx.reference.forks.oriented_response import turned_filters
 from caffe2onnx.reference.registry import computes
+from caffe2onnx.reference.variants.turned_filters import turned_filters
 from caffe2onnx.reference.windows import Axis, Index, padded, setting, taps
 from caffe2onnx.tensor import FLOAT, Array
 

@@ -7,9 +7,9 @@ from caffe2onnx.caffe.net import Layer
 from caffe2onnx.caffe.param_str import numeric_settings
 from caffe2onnx.reference.anchors import best_apart, clipped, large_ones, moved_anchors, python_anchors, python_settings
 from caffe2onnx.reference.boxes import best_first, corners_of, survivors
-from caffe2onnx.reference.forks.fpn import pyramid_proposals
-from caffe2onnx.reference.forks.rc3d import temporal_proposals
 from caffe2onnx.reference.registry import computes
+from caffe2onnx.reference.variants.fpn import pyramid_proposals
+from caffe2onnx.reference.variants.rc3d import temporal_proposals
 from caffe2onnx.tensor import Array
 
 

@@ -5,10 +5,10 @@ import itertools
 import numpy as np
 
 from caffe2onnx.caffe.net import Layer
-from caffe2onnx.reference.forks.rc3d import temporal_pooling
 from caffe2onnx.reference.registry import computes
 from caffe2onnx.reference.rois import bins_of, rounded, steps_of, widened
 from caffe2onnx.reference.selection import items_at
+from caffe2onnx.reference.variants.rc3d import temporal_pooling
 from caffe2onnx.tensor import FLOAT, Array
 
 

@@ -20,7 +20,6 @@ HEADS = "".join(
     ("tail", "cut"),
     [
         (layer("crf", "MultiStageMeanfield", "scores deltas data"), {"scores", "deltas"}),
-        (layer("rois", "FrcnnProposal", "scores deltas info"), {"scores", "deltas"}),
     ],
 )
 def test_following_the_hint(tmp_path, tail, cut):
