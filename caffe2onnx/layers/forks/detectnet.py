@@ -14,7 +14,7 @@ from caffe2onnx.graph.model import INT64, Size, Value
 from caffe2onnx.layers import made_up
 from caffe2onnx.layers.checks import can_match, fixed, require_axes, shown
 from caffe2onnx.layers.forks.rectangle_groups import DOUBLE, Rectangles, grouped
-from caffe2onnx.layers.registry import converts
+from caffe2onnx.layers.registry import RECORDED, converts
 from caffe2onnx.tensor import FLOAT
 
 _MOST_BOXES = 50
@@ -46,6 +46,7 @@ class _Settings(NamedTuple):
     "Python:caffe.layers.detectnet.clustering.ClusterDetections",
     origin="NVCaffe (DetectNet)",
     limits=f"a Loop, and some float64; keeps the first {_MOST_BOXES} boxes, where the fork fails on more",
+    checked_against=f"{RECORDED}, and OpenCV 4's groupRectangles",
     traits=Traits(
         questions=[_WHICH_VERSION], decision="rounded", made_up_bottom=made_up.by_position({0: made_up.probabilities})
     ),

@@ -54,14 +54,15 @@ def frcnn_proposals(g: Builder, layer: Layer, scores: Value, deltas: Value, imag
 def _stride_and_anchors(layer: Layer, count: int) -> tuple[int, Array]:
     param = layer.frcnn_proposal_param
     if layer.proposal_param.values.keys() - {"feat_stride"}:
-        raise Error("reads no field of proposal_param but feat_stride")
+        raise Error("reads no field of proposal_param but feat_stride", f"its limits are {', '.join(_LIMITS)}.")
     # In makefile/frcnn, a stride in the prototxt outranks the configuration's.
     stride = layer.proposal_param.get("feat_stride") or param.feat_stride
     if not (stride and param.anchors):
         defaults = ", ".join(f"{name} ({getattr(param, name):g})" for name in _LIMITS)
         raise Error(
             f"its settings are in the fork's JSON configuration, and not in the model: feat_stride, anchors "
-            f"({count} boxes of 4 corners), and {defaults}, which have those defaults",
+            f"({count} boxes of 4 corners), and {defaults}, which have those defaults; "
+            "and test_rpn_score_thresh and test_soft_nms, if that file has them",
             "copy them from that file, as in --set FrcnnProposal.feat_stride=16 "
             "--set FrcnnProposal.anchors=X1,Y1,X2,Y2,...",
         )
