@@ -1,0 +1,60 @@
+"""A convolution whose taps move. ONNX's DeformConv differs at the borders, where it blends with zero."""
+
+import math
+
+import numpy as np
+
+from caffe2onnx.caffe.binding import Weight, take_weights
+from caffe2onnx.caffe.net import Layer
+from caffe2onnx.caffe.windows import Window, convolution_window
+from caffe2onnx.errors import Error, ShapeError
+from caffe2onnx.graph.builder import Builder
+from caffe2onnx.graph.model import Value
+from caffe2onnx.layers.checks import axis_of, can_match, fixed, require_axes, require_positive, shown
+from caffe2onnx.layers.convolution import outputs_and_groups
+from caffe2onnx.layers.forks.point_sampling import clamped_samples, is_on_map, pixel_grid
+from caffe2onnx.layers.registry import converts
+from caffe2onnx.tensor import FLOAT
+
+
+@converts(
+    "DeformableConvolution",
+    origin="unsky/Deformable-ConvNets-caffe, makefile/frcnn",
+    limits="must keep the height and width",
+)
+def deformable_convolution(g: Builder, layer: Layer, x: Value, offsets: Value) -> Value:
+    param = layer.deformable_convolution_param
+    require_axes(x)
+    require_positive(deformable_group=param.deformable_group)
+    if axis_of(x, param.axis) != 1:
+        raise Error(f"axis is {param.axis}; expected 1")
+    window, (outputs, groups) = convolution_window(param, 2), outputs_and_groups(param, x)
+    if window.stride != [1, 1] or window.extent != [2 * pad + 1 for pad in window.pad]:
+        raise Error("changes the height or width, in which case its fork reads the offsets at the wrong places")
+    kernel, *bias = take_weights(
+        layer,
+        Weight([outputs, fixed(x, 1) // groups, *window.kernel], param.get("weight_filler")),
+        Weight([outputs], param.get("bias_filler"), 0.0) if param.bias_term else None,
+    )
+    weights = g.weights(kernel.reshape(outputs, kernel.size // outputs, 1, 1), "weights")
+    columns = _moved_taps(g, x, offsets, window, param.deformable_group)
+    return g.Conv(columns, weights, *(g.weights(b, "bias") for b in bias), kernel_shape=[1, 1], group=groups)
+
+
+def _moved_taps(g: Builder, x: Value, offsets: Value, window: Window, parts: int) -> Value:
+    """[N, channels * taps, H, W]. Each of `parts` runs of channels has its own y and x for every tap."""
+    (images, _, height, width), channels, taps = g.sizes(x), fixed(x, 1), math.prod(window.kernel)
+    if channels % parts:
+        raise ShapeError(f"deformable_group {parts} must divide the {channels} channels")
+    expected = [x.shape[0], parts * taps * 2, *x.shape[2:]]
+    if not can_match(offsets.shape, expected):
+        raise ShapeError(f"expected offsets of shape {shown(expected)}, found {shown(offsets.shape)}")
+    planes = g.reshape(x, [images * parts, channels // parts, height, width])
+    moves = g.reshape(offsets, [images * parts, taps, 2, height, width])
+    rests = np.indices(window.kernel).reshape(2, taps).T * window.dilation - window.pad
+    rows, columns = (
+        g.Gather(moves, axis, axis=2) + (pixels + rests[:, axis].astype(FLOAT).reshape(taps, 1, 1))
+        for axis, pixels in enumerate(pixel_grid(g, x))
+    )
+    samples = clamped_samples(g, planes, (rows, columns), is_on_map(g, planes, (rows, columns)))
+    return g.reshape(g.transpose(samples, 0, 4, 1, 2, 3), [images, channels * taps, height, width])

@@ -1,0 +1,84 @@
+"""The cost volumes of FlowNet and DispNet: how well each patch of one map matches the nearby patches of another."""
+
+from caffe2onnx.caffe.message import Message
+from caffe2onnx.caffe.net import Layer
+from caffe2onnx.errors import Error, ShapeError
+from caffe2onnx.graph.builder import Builder
+from caffe2onnx.graph.model import Value
+from caffe2onnx.layers.checks import fixed, require_axes, require_positive, require_same_shape, shown
+from caffe2onnx.layers.registry import LITERAL, converts
+
+_MOST_SHIFTS = 1025
+
+
+@converts("Correlation", origin="FlowNet 2, LiteFlowNet, PWC-Net")
+def correlation(g: Builder, layer: Layer, a: Value, b: Value) -> Value:
+    shifts = _shifts(layer.correlation_param, direction=0)
+    return _cost_volume(g, layer.correlation_param, a, b, shifts, shifts, pads_rows=True)
+
+
+@converts("Correlation1D", origin="DispNet", checked_against=LITERAL)
+def correlation_along_rows(g: Builder, layer: Layer, a: Value, b: Value) -> Value:
+    param = layer.correlation_param
+    if param.single_direction not in (-1, 0, 1):
+        raise Error(f"single_direction is {param.single_direction}; expected -1, 0 or 1")
+    shifts = _shifts(param, param.single_direction)
+    # Leftwards it reaches one step past max_displacement, into the padding at the end of the row before.
+    if -shifts[0] > param.max_displacement + param.pad:
+        raise Error("with single_direction -1 and so little padding, its fork reads the previous row", "raise pad.")
+    return _cost_volume(g, param, a, b, range(1), shifts, pads_rows=False)
+
+
+def _shifts(param: Message, direction: int) -> range:
+    if param.kernel_size % 2 == 0 or not param.has("max_displacement"):
+        raise Error("correlation_param needs an odd kernel_size, and a max_displacement")
+    require_positive(stride_1=param.stride_1, stride_2=param.stride_2)
+    steps = param.max_displacement // param.stride_2
+    first, last = {0: (-steps, steps), -1: (-steps - 1, -1), 1: (0, steps)}[direction]
+    if last - first >= _MOST_SHIFTS:
+        raise Error(f"compares {last - first + 1:,} shifts along an axis, past the limit of {_MOST_SHIFTS:,}")
+    return range(first * param.stride_2, last * param.stride_2 + 1, param.stride_2)
+
+
+def _cost_volume(g: Builder, param: Message, a: Value, b: Value, downs: range, rights: range, pads_rows: bool) -> Value:
+    require_axes(a)
+    require_same_shape(a, b)
+    # The patches lie in the padded map, less a border as wide as the largest displacement.
+    growth = param.pad - param.max_displacement
+    margins = [growth if pads_rows else 0, growth]
+    for size, margin in zip(a.shape[2:], margins, strict=True):
+        if isinstance(size, int) and size + 2 * margin < param.kernel_size:
+            raise ShapeError(f"the kernel and the displacement do not fit in the bottom, of shape {shown(a.shape)}")
+    channels = fixed(a, 1)
+    a = _framed(g, a, margins, margins)
+    b = _framed(g, b, [margins[0] - downs[0], growth - rights[0]], [margins[0] + downs[-1], growth + rights[-1]])
+    compare = _products if param.correlation_type == "MULTIPLY" else _differences
+    # As [image, row, column, channel] and [image, row, channel, column], so that whole rows multiply as matrices.
+    a, b = g.transpose(a, 0, 2, 3, 1), g.transpose(b, 0, 2, 1, 3)
+    partners = g.Unsqueeze(g.arange(len(rights)) * rights.step, [1]) + g.arange(g.size(a, 2))
+    sums = [compare(g, a, g.window(b, {1: (down - downs[0], g.size(a, 1))}), partners) for down in downs]
+    means = g.transpose(g.concat(sums, 2), 0, 2, 1, 3) / float(channels)
+    if param.kernel_size == param.stride_1 == 1:
+        return means
+    return g.AveragePool(means, kernel_shape=[param.kernel_size] * 2, strides=[param.stride_1] * 2)
+
+
+def _framed(g: Builder, x: Value, before: list[int], after: list[int]) -> Value:
+    """Pads each side of the planes with zeros, or cuts it where the amount is negative."""
+    x = g.pad(x, [max(amount, 0) for amount in before], [max(amount, 0) for amount in after])
+    spans = {}
+    for axis, start, end in zip((2, 3), before, after, strict=True):
+        spans[axis] = (max(-start, 0), g.size(x, axis) + (min(start, 0) + min(end, 0)))
+    return g.window(x, spans)
+
+
+def _products(g: Builder, a: Value, b: Value, partners: Value) -> Value:
+    """[image, row, shift, column]. Most of the matrix product is dropped, but it is the fastest way to its band."""
+    images, rows, columns, _ = g.sizes(a)
+    pairs = g.reshape(g.MatMul(a, b), [images, rows, columns * g.size(b, 3)])
+    return g.Gather(pairs, partners + g.arange(columns) * g.size(b, 3), axis=2)
+
+
+def _differences(g: Builder, a: Value, b: Value, partners: Value) -> Value:
+    shifted = g.Gather(g.transpose(b, 0, 1, 3, 2), partners, axis=2)
+    return g.reduce("Sum", g.Abs(g.Unsqueeze(a, [2]) - shifted), [4], keepdims=False)

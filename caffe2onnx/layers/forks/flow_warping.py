@@ -1,0 +1,52 @@
+"""The optical flow nets' warps. In each, channel 0 of the second bottom is x and channel 1 is y."""
+
+import math
+
+from caffe2onnx.caffe.net import Layer
+from caffe2onnx.errors import ShapeError
+from caffe2onnx.graph.builder import Builder
+from caffe2onnx.graph.model import Value
+from caffe2onnx.layers.checks import can_match, require_axes, shown
+from caffe2onnx.layers.forks.point_sampling import Points, clamped_samples, is_on_map, pixel_grid, zero_padded_samples
+from caffe2onnx.layers.registry import LITERAL, converts
+
+
+@converts("FlowWarp", origin="FlowNet 2")
+def flow_warp(g: Builder, layer: Layer, x: Value, flow: Value) -> Value:
+    points = _displaced(g, x, flow)
+    inside = is_on_map(g, x, points)
+    samples = clamped_samples(g, x, points, inside)
+    if layer.flow_warp_param.fill_value == "NOT_A_NUMBER":
+        samples = g.Where(g.Unsqueeze(inside, [3]), samples, math.nan)
+    return g.transpose(samples, 0, 3, 1, 2)
+
+
+@converts("Warp", origin="PWC-Net, LiteFlowNet")
+def warp(g: Builder, layer: Layer, x: Value, field: Value) -> Value:
+    if "liteflownet-warp" in layer.dialects:
+        return g.transpose(zero_padded_samples(g, x, _components(g, x, field)), 0, 3, 1, 2)
+    rows, columns = points = _displaced(g, x, field)
+    is_past_last = g.Greater(rows, g.real(g.size(x, 2) - 1)) | g.Greater(columns, g.real(g.size(x, 3) - 1))
+    return g.transpose(clamped_samples(g, x, points, is_on_map(g, x, points) & ~is_past_last), 0, 3, 1, 2)
+
+
+@converts("Grid", origin="LiteFlowNet", checked_against=LITERAL)
+def grid(g: Builder, layer: Layer, like: Value) -> Value:
+    """Each pixel's own x and y, which the net adds to a flow before it warps."""
+    require_axes(like)
+    rows, columns = pixel_grid(g, like)
+    sizes = [g.size(like, 0), 1, *g.sizes(like)[2:]]
+    return g.Concat(g.Expand(columns, sizes), g.Expand(rows, sizes), axis=1)
+
+
+def _components(g: Builder, x: Value, field: Value) -> Points:
+    require_axes(x)
+    expected = [x.shape[0], 2, *x.shape[2:]]
+    if not can_match(field.shape, expected):
+        raise ShapeError(f"expected a second bottom of shape {shown(expected)}, found {shown(field.shape)}")
+    return g.Gather(field, 1, axis=1), g.Gather(field, 0, axis=1)
+
+
+def _displaced(g: Builder, x: Value, flow: Value) -> Points:
+    (down, right), (rows, columns) = _components(g, x, flow), pixel_grid(g, x)
+    return down + rows, right + columns

@@ -1,0 +1,55 @@
+"""HWGQ's nets of one-bit weights and activations of a few bits."""
+
+import itertools
+
+import numpy as np
+
+from caffe2onnx.caffe.net import Layer
+from caffe2onnx.errors import Error, quoted
+from caffe2onnx.graph.builder import Builder
+from caffe2onnx.graph.model import INT64, Value
+from caffe2onnx.layers.activation import rectified
+from caffe2onnx.layers.checks import require_same_shape
+from caffe2onnx.layers.convolution import convolved
+from caffe2onnx.layers.registry import converts
+from caffe2onnx.tensor import FLOAT, Tensor
+
+
+@converts("Quant", origin="HWGQ")
+def quantize(g: Builder, layer: Layer, x: Value) -> Value:
+    param = layer.quant_param
+    match param.forward_func:
+        case "hwgq":
+            return _nearest_centre(g, x, param.centers, -param.negative_slope)
+        case "sign":
+            return 1.0 - g.cast(g.Less(x, 0.0)) * 2.0
+        case "hard_tanh":
+            return g.Clip(x, -1.0, 1.0)
+        case "relu":
+            return rectified(g, x, param.negative_slope)
+    raise Error(f'forward_func is {quoted(param.forward_func)}; expected "hwgq", "sign", "hard_tanh" or "relu"')
+
+
+def _nearest_centre(g: Builder, x: Value, centres: list[float], otherwise: float) -> Value:
+    """A tie goes to the lower centre, and what is not positive becomes a constant."""
+    if not centres or centres[0] <= 0 or centres != sorted(centres):
+        raise Error(f"centers is {centres}; expected positive values in rising order")
+    level = g.cast(g.Greater(x, 0.0))
+    for lower, upper in itertools.pairwise(centres):
+        level = level + g.cast(g.Greater(x, (lower + upper) / 2))
+    return g.Gather(np.array([otherwise, *centres], FLOAT), g.cast(level, INT64), axis=0)
+
+
+@converts("BinaryConvolution", origin="HWGQ")
+def binary_convolution(g: Builder, layer: Layer, x: Value, *more: Value) -> list[Value]:
+    param = layer.binary_convolution_param
+    require_same_shape(x, *more)
+
+    def binarized(blobs: list[Tensor]) -> list[Tensor]:
+        kernel, *bias = blobs
+        signs = kernel.map(lambda values: np.where(values >= 0, 1, -1).astype(FLOAT))
+        if param.use_alpha:
+            signs = signs.times(np.abs(kernel.array()).mean(axis=tuple(range(1, len(kernel.shape))), keepdims=True))
+        return [signs, *bias]
+
+    return [convolved(g, layer, bottom, binarized if param.use_binarization else list) for bottom in (x, *more)]
