@@ -100,6 +100,9 @@ def _without_leading_ones(shape: Shape) -> Shape:
 
 def _filled(layer: Layer, index: int, shape: Shape, weight: Weight) -> Tensor:
     filler = weight.filler
+    if filler is not None and filler.type == "diagonal" and len(shape) == 4:
+        layer.note(f"has no stored blob {index}; FlowNet's diagonal filler stands in, as in that fork")
+        return _diagonal(shape, filler.diag_val)
     if filler is not None and filler.type == "bilinear":
         layer.warn(f"has no stored blob {index}; the bilinear filler stands in, as in Caffe")
         return bilinear(shape, layer.dialects)
@@ -115,6 +118,14 @@ def _filled(layer: Layer, index: int, shape: Shape, weight: Weight) -> Tensor:
         )
     layer.warn(f"has no stored blob {index}; the constant filler {value:g} stands in, as in Caffe")
     return Tensor.full(shape, value)
+
+
+def _diagonal(shape: Shape, factors: list[float]) -> Tensor:
+    """Each filter averages its own channel, times that channel's factor or else 1."""
+    matrix = np.eye(shape[0], shape[1], dtype=FLOAT) / math.prod(shape[2:])
+    count = min(len(factors), len(matrix))
+    matrix[:count] *= np.array(factors[:count], FLOAT)[:, None]
+    return Tensor.of(np.broadcast_to(matrix[:, :, None, None], shape))
 
 
 def _random(layer: Layer, index: int, shape: Shape, bounds: tuple[float, float] | None) -> Tensor:

@@ -30,6 +30,7 @@ _LAYOUTS = {100: _Layout(name=1, blobs=7), 2: _Layout(name=4, blobs=6)}
 _V1_NESTED_V0, _V0 = 1, _Layout(name=1, blobs=50)
 _LEGACY_AXES = (1, 2, 3, 4)
 _DATA, _SHAPE, _DOUBLE_DATA, _RAW_TYPE, _RAW_DATA = 5, 7, 8, 10, 12
+_C3D_DATA = 6
 _RAW_TYPES = {0: "<f8", 1: "<f4", 2: "<f2"}
 
 
@@ -98,7 +99,12 @@ def _blob(source: FileState, data: wire.Buffer, span: wire.WireField, what: str)
     def number(key: int) -> int:
         return (numbers(found.get(key, [])) or [0])[-1]
 
-    if any(key in found for key in _LEGACY_AXES):
+    # C3D 1.0 has a fifth size where every other fork has its values, which come next.
+    is_c3d = any(item.kind == wire.VARINT for item in found.get(_DATA, []))
+    if is_c3d:
+        shape = [number(key) for key in (*_LEGACY_AXES, _DATA)]
+        found = {_DATA: found.get(_C3D_DATA, [])}
+    elif any(key in found for key in _LEGACY_AXES):
         shape = [number(key) for key in _LEGACY_AXES]
     else:
         shape = numbers([dim for item in found.get(_SHAPE, []) for dim in wire.fields(data, item.start, item.stop)])

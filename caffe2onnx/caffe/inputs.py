@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from numbers import Integral
 
 from caffe2onnx import limits
+from caffe2onnx.caffe.c3d_upgrade import is_c3d_1_0
 from caffe2onnx.caffe.message import Message
 from caffe2onnx.caffe.message_views import lenient
 from caffe2onnx.caffe.net import Net, Note, Shape
@@ -117,12 +118,13 @@ def _checked(name: str, shape: Sequence[int]) -> Shape:
 def _header_inputs(definition: Message) -> list[Input]:
     names, sizes = definition.input, definition.input_dim
     shapes = [tuple(shape.dim) for shape in definition.input_shape]
-    # Caffe prefers input_shape, and ignores whole shapes that are left over. Five input_dim values are C3D's.
-    if sizes and not shapes and (len(sizes) < 4 * len(names) or len(sizes) % 4):
-        raise Error(f"expected four input_dim values for each input, found {len(sizes)} for {len(names)}")
+    # Caffe prefers input_shape, and ignores whole shapes that are left over.
+    axes, word = (5, "five") if is_c3d_1_0(definition) else (4, "four")
+    if sizes and not shapes and (len(sizes) < axes * len(names) or len(sizes) % axes):
+        raise Error(f"expected {word} input_dim values for each input, found {len(sizes)} for {len(names)}")
     if shapes and len(shapes) < len(names):
         raise Error(f"expected one input_shape for each input, found {len(shapes)} for {len(names)}")
-    shapes = shapes or [tuple(sizes[at : at + 4]) for at in range(0, len(sizes), 4)]
+    shapes = shapes or [tuple(sizes[at : at + axes]) for at in range(0, len(sizes), axes)]
     return [Input(name, shapes[at] if shapes else None) for at, name in enumerate(names)]
 
 

@@ -12,7 +12,7 @@ from caffe2onnx.caffe.inputs import Input, split_inputs
 from caffe2onnx.caffe.layer_names import first_tops, with_layer_names
 from caffe2onnx.caffe.message import Message
 from caffe2onnx.caffe.message_views import lenient
-from caffe2onnx.caffe.net import Net
+from caffe2onnx.caffe.net import Net, Note
 from caffe2onnx.caffe.overrides import with_overrides
 from caffe2onnx.caffe.schema import Schema
 from caffe2onnx.caffe.stored_definition import read_stored_definition
@@ -24,6 +24,11 @@ from caffe2onnx.caffe.wiring import wire
 from caffe2onnx.errors import Error, did_you_mean, listed, located, quoted
 from caffe2onnx.files import FileState, read_text
 from caffe2onnx.options import Options
+
+_TI_QUANTIZATION = (
+    '"quantize: true" is ignored: the model gives the floating-point result, as TI\'s Caffe does on its first pass. '
+    "On later passes that fork rounds, to ranges that it learns from the inputs so far"
+)
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,8 @@ def read_draft(
     message, notes = (
         read_stored_definition(definition, traits_of, fork) if is_stored else (_read_prototxt(definition), [])
     )
+    if message.quantize:
+        notes.append(Note(_TI_QUANTIZATION, is_warning=True))
     with located(definition):
         layers = _test_time_layers(message, options, traits_of)
         layers, defaults = with_fork_defaults(layers, fork, traits_of) if fork else (layers, [])

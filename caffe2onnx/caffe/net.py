@@ -53,9 +53,13 @@ class Layer:
     notes: Sequence[Note] = ()
     has_derived_offsets: bool = False
     """A Crop whose offsets are in no file, but were worked out from the layers before it."""
+    is_side_effect: bool = False
+    """It stands for what the layer of its name does to a bottom."""
 
     # In a traced net.
     dialects: frozenset[str] = frozenset()
+    bottom_shapes: Sequence[tuple[int | str, ...]] = ()
+    """At the declared sizes."""
     bound: Sequence[Tensor] = ()
     """The weights in the shapes that Caffe gives them."""
     folded: Sequence["Layer"] = ()
@@ -65,7 +69,7 @@ class Layer:
     """Only on the copy that a converter is given."""
 
     def __post_init__(self) -> None:
-        _freeze(self, ("bottoms", "tops", "notes", "bound", "folded"), ("stored",))
+        _freeze(self, ("bottoms", "tops", "notes", "bottom_shapes", "bound", "folded"), ("stored",))
 
     def __getattr__(self, name: str) -> Any:
         if name.endswith("_param"):
@@ -83,7 +87,7 @@ class Layer:
     @property
     def is_alias(self) -> bool:
         """Added in wiring, under the name of the layer that worked in place. It is no layer of the user's."""
-        return self.type == SHARED_MEMORY
+        return self.type == SHARED_MEMORY or self.is_side_effect
 
     @property
     def blobs(self) -> list[Tensor]:

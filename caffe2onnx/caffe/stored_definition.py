@@ -35,6 +35,9 @@ def read_stored_definition(path: Path, traits_of: TraitsOf, fork: Schema | None)
         definition = Message.parse("NetParameter", _Reader(data, traits_of, fork).entries(0, data.size, "NetParameter"))
     if not any(layer.top for layer in [*definition.layer, *definition.layers]):
         raise Error(f"{path}: holds weights, but not the net's definition", "give its prototxt before it.")
+    # C3D 1.0 gave CONVOLUTION3D the number that BVLC later gave ARGMAX, and numbered its fields otherwise too.
+    if any(layer.type == "ARGMAX" and layer.has("convolution_param") for layer in definition.layers):
+        raise Error(f"{path}: comes from C3D 1.0, whose stored definition is not read", "give its prototxt before it.")
     notes = [Note("the definition is the one stored in the caffemodel")]
     if any(map(_was_collecting_statistics, definition.layer)):
         notes.append(Note("its BatchNorm layers were saved in training, and now use their stored statistics"))

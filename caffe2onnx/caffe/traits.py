@@ -76,6 +76,8 @@ class Traits:
     """A data layer's tops become inputs, and a scoring layer is removed."""
     top_shape: Callable[[Message, str], tuple[int, ...] | None] | None = None
     """For a data layer: the shape of a top, if its fields state it."""
+    scores_when: Callable[[Message], bool] = never
+    """For a type that computes in a deployed net, and scores where it is given labels."""
     scored: Callable[[Layer], Sequence[str]] | None = None
     """For a scoring layer: the bottoms that become outputs, where that is not simply the learnt ones."""
     at_test_time: Callable[[Message], tuple[Message, str]] | None = None
@@ -88,6 +90,8 @@ class Traits:
     """In BVLC Caffe it overwrites values that it has yet to read; other forks take care not to."""
     shares_memory: Callable[[Message], bool] = never
     """With one bottom, its tops are views of that bottom."""
+    side_effect: Callable[[Message], Message] | None = None
+    """For a type that overwrites its bottoms: an internal layer that does the same to one, for its later readers."""
 
     # Its geometry.
     keeps_shape: bool = False

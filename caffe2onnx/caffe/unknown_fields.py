@@ -19,7 +19,7 @@ _TRAINING_SETTINGS = """
     class_scale coord_scale dummy_backward
 """
 _REPORTING = "save_output_param label_map_file"
-_VENDOR_QUANTISATION = "quantization_param"
+_VENDOR_QUANTISATION = "quantization_param net_quantization_param"
 _HARMLESS = frozenset(f"{_ENGINE_HINTS} {_TRAINING_SETTINGS} {_REPORTING} {_VENDOR_QUANTISATION}".split())
 # Whatever these blocks hold steers training or the loading of its data.
 _HARMLESS_BLOCKS = frozenset(["param", "transform_param", "loss_param", "save_output_param"])

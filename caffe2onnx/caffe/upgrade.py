@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from caffe2onnx.caffe.c3d_upgrade import in_c3d_meaning, is_c3d_1_0, v1_constant
 from caffe2onnx.caffe.message import Message
 from caffe2onnx.caffe.text_format import Entry
 from caffe2onnx.errors import Error, quoted
@@ -46,6 +47,8 @@ def upgraded_layers(definition: Message) -> list[Message]:
         )
     if definition.layer:
         return list(definition.layer)
+    if is_c3d_1_0(definition):
+        return [Message.parse("LayerParameter", in_c3d_meaning(x, _from_v1(x)), x.line) for x in definition.layers]
     return [
         Message.parse("LayerParameter", _from_v0(old) if old.has("layer") else _from_v1(old), old.line)
         for old in _without_padding(definition.layers)
@@ -63,14 +66,12 @@ def _text(name: str, value: str) -> Entry:
 
 
 def _from_v1(old: Message) -> list[Entry]:
-    # The forks' types and blocks are not in the V1 schema.
-    constant = next((str(entry.value) for entry in old.unknown if entry.name == "type"), old.type)
     specs = [[_text("name", name)] for name in old.param]
     for spec, mode in zip(specs, old.blob_share_mode, strict=False):
         spec.append(Entry("share_mode", mode))
     dropped = {"type", "param", *(old.fields.keys() - old.schema.messages["LayerParameter"].keys())}
     kept = [entry for entry in old.entries if entry.name not in dropped]
-    return [_text("type", _type_name(constant)), *(Entry("param", spec) for spec in specs), *kept]
+    return [_text("type", _type_name(v1_constant(old))), *(Entry("param", spec) for spec in specs), *kept]
 
 
 def _from_v0(old: Message) -> list[Entry]:

@@ -1,6 +1,6 @@
 """Kernel, stride, padding and dilation, from the many ways in which a prototxt can spell them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from caffe2onnx.caffe.message import Message
 from caffe2onnx.errors import Error
@@ -35,6 +35,11 @@ def convolution_window(param: Message, axes: int) -> Window:
     )
 
 
+def dilated_window(param: Message) -> Window:
+    """For a block that has only BVLC's fields of a 2-D convolution."""
+    return replace(pooling_window(param), dilation=_per_axis(param, "dilation", "dilation", 2, 1))
+
+
 def pooling_window(param: Message, axes: int = 2) -> Window:
     return Window(
         _per_axis(param, "kernel_size", "kernel", axes, 0),
@@ -45,8 +50,9 @@ def pooling_window(param: Message, axes: int = 2) -> Window:
 
 
 def _per_axis(param: Message, name: str, stem: str, axes: int, default: int) -> list[int]:
-    sizes = param.all(name)
-    if param.has(f"{stem}_h", f"{stem}_w"):
+    as_list = f"{name}_list"
+    sizes = param.all(as_list if as_list in param.fields and param.has(as_list) else name)
+    if f"{stem}_h" in param.fields and param.has(f"{stem}_h", f"{stem}_w"):
         pair = [getattr(param, f"{stem}_h"), getattr(param, f"{stem}_w")]
         if axes != 2:
             raise Error(f"{stem}_h and {stem}_w need two spatial axes, but the bottom has {axes}")

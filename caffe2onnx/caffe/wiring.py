@@ -62,6 +62,9 @@ class _Wiring:
             self._unread.pop(state.blob, None)
         self._unread.update(dict.fromkeys(tops))
         self._steps.append((_warned_if_unsafe(layer), read, written))
+        if layer.traits.side_effect:
+            for bottom in dict.fromkeys(name for name in bottoms if name not in tops):
+                self._overwrite(layer, layer.traits.side_effect(layer.message), bottom)
 
     def finish(self) -> tuple[Net, dict[str, str]]:
         last = {name: self._current(name) for name in self._blobs}
@@ -91,6 +94,12 @@ class _Wiring:
         else:
             self._blobs[top] = _Blob(state, _Memory())
         return state
+
+    def _overwrite(self, layer: Layer, effect: Message, name: str) -> None:
+        """Caffe's hidden Split shares its data, so every later reader of the blob sees the change."""
+        blob, state = self._blobs[name], _State(name, layer.name, is_read=True)
+        self._steps.append((Layer(layer.name, effect.type, [], [], effect, is_side_effect=True), [blob.state], [state]))
+        blob.state = blob.seen = blob.memory.last_written = state
 
     def _current(self, name: str) -> _State:
         blob = self._blobs[name]

@@ -35,6 +35,8 @@ def _call_built_in(g: Builder, layer: Layer, converter: Converter, bottoms: Sequ
     own = _without_foreign_blocks(layer, read)
     refuse_unknown_fields(own, read & own.faults.keys())
     refuse_unread_rare_fields(own, read | {name for name in own.values if layer.traits.owns(name, layer.type)})
+    if layer.message.has("quantization_param") and "quantization_param" not in read:
+        watched.warn("its quantization_param is ignored: the model computes in floating point, as the net was trained")
     if layer.stored and not findings.blobs:
         raise Error(
             "takes no weights, but some are stored under its name",
@@ -47,6 +49,8 @@ def _without_foreign_blocks(layer: Layer, read: set[str]) -> Message:
     """Caffe lets any layer carry any block, and files that were edited by hand often have one left over."""
     message = layer.message
     common_blocks = [name for name in message.values if name.endswith("_param") and not message.fields[name].is_rare]
+    # Intel, TI and Xilinx note their integer formats in this one, beside weights that stay in floating point.
+    common_blocks += message.values.keys() & {"quantization_param"}
     foreign = [name for name in common_blocks if name not in read and not layer.traits.owns(name, layer.type)]
     return message.without(*foreign) if foreign else message
 

@@ -59,7 +59,7 @@ def _with_dialect(net: Net, dialect: Dialect) -> Net:
 
 
 def _inferred_from_shapes(net: Net, best: Trace, registry: Registry) -> Dialect | None:
-    for question in open_questions(net):
+    for question in open_questions(best.net):
         if question.has_default and not best.has_misfits:
             continue
         attempts = {dialect: _attempt(_with_dialect(net, dialect), registry) for dialect in _candidates(question)}
@@ -81,6 +81,7 @@ def _attempt(net: Net, registry: Registry) -> Trace:
     g, layers, failures = Builder(), [], {}
     blobs = graph_inputs(g, net)
     for layer in (replace(layer, dialects=net.dialects, bound=()) for layer in net.layers):
+        layer = replace(layer, bottom_shapes=[blobs[name].shape for name in layer.bottoms if name in blobs])
         try:
             _refuse_if_unclear(layer, registry)
             if all(bottom in blobs for bottom in layer.bottoms):

@@ -18,7 +18,12 @@ def rectified(g: Builder, x: Value, slope: float) -> Value:
     return g.LeakyRelu(x, alpha=slope) if slope else g.Relu(x)
 
 
-@converts("ReLU", origin="BVLC; HyeonwooNoh/caffe for a mask as the second top", precision="half", traits=ELEMENTWISE)
+@converts(
+    "ReLU",
+    origin="BVLC; HyeonwooNoh/caffe for a mask as the second top",
+    precision="half",
+    traits=Traits(keeps_shape=True, index_tops=lambda layer: layer.tops[1:]),
+)
 def relu(g: Builder, layer: Layer, x: Value) -> Value | list[Value]:
     top = rectified(g, x, layer.relu_param.negative_slope)
     return [top, g.cast(g.Greater(x, 0.0))] if len(layer.tops) == 2 else top

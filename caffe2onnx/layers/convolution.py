@@ -133,6 +133,11 @@ def deconvolved(g: Builder, layer: Layer, x: Value, rounding: Rounding = list) -
     return _batched(g, param, x, lambda y: g.ConvTranspose(y, *weights, **attributes))
 
 
+def slid(g: Builder, x: Value, weights: list[Value], window: Window, groups: int = 1) -> Value:
+    """A convolution with Caffe's sizes, for the types that spell their window and weights in their own way."""
+    return g.Conv(x, *weights, **_attributes(window, *_caffe_pads(x, window), groups))
+
+
 def _convolve(g: Builder, layer: Layer, x: Value, outputs: int, groups: int, rounding: Rounding = list) -> Value:
     param = layer.convolution_param
     window = _window(param, x)
@@ -193,6 +198,10 @@ def _attributes(window: Window, before: list[int], after: list[int], groups: int
 def _pads(param: Message, x: Value, window: Window) -> tuple[list[int], list[int]]:
     if param.has("tf_pad"):
         return _tensorflow_pads(param, fixed_sizes(x, 2), window)
+    return _caffe_pads(x, window)
+
+
+def _caffe_pads(x: Value, window: Window) -> tuple[list[int], list[int]]:
     after = []
     for size, extent, stride, pad in zip(x.shape[2:], window.extent, window.stride, window.pad, strict=True):
         # Caffe's division rounds toward zero, so a kernel that overhangs by less than a stride still gives one output.

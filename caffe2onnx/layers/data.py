@@ -38,8 +38,23 @@ def _channels(layer: Message, source: Message) -> int:
 
 
 def _frame_shape(layer: Message, top: str) -> Shape | None:
-    """SSD's VideoData, which resizes, gives one frame. Other forks' stack several."""
-    return _picture_shape(layer, top) if lenient(layer).transform_param.has("resize_param") else None
+    """SSD's VideoData, which resizes, gives one frame. C3D's gives a clip, and other forks' stack the channels."""
+    layer = lenient(layer)
+    if layer.transform_param.has("resize_param"):
+        return _picture_shape(layer, top)
+    if top != layer.top[0]:
+        return None
+    if layer.image_data_param.has("new_length"):
+        return _clip_shape(layer.image_data_param, layer.image_data_param.crop_size)
+    if layer.video_data_param.has("sampling_rate", "use_image", "use_temporal_jitter"):
+        return _clip_shape(layer.video_data_param, layer.transform_param.crop_size)
+    return None
+
+
+def _clip_shape(source: Message, crop: int) -> Shape | None:
+    frame = (crop or source.get("new_height"), crop or source.get("new_width"))
+    shape = (source.get("batch_size", 1), 3, source.get("new_length"), *frame)
+    return shape if all(isinstance(size, int) and size > 0 for size in shape) else None
 
 
 def _roi_shape(layer: Message, top: str) -> Shape | None:

@@ -6,6 +6,7 @@ import numpy as np
 
 from caffe2onnx.caffe.binding import Weight, take_weights
 from caffe2onnx.caffe.channel_affine import ChannelAffine
+from caffe2onnx.caffe.dialects import Dialect, Question
 from caffe2onnx.caffe.net import Layer
 from caffe2onnx.caffe.traits import Traits, always
 from caffe2onnx.errors import ShapeError, quoted
@@ -80,9 +81,27 @@ def _explain_other_input_size(layer: Layer, x: Value, inputs: int, outputs: int)
         )
 
 
+_LAST_AXIS = Question(
+    [
+        Dialect("appending-embed", "Embed adds an axis to its bottom's"),
+        Dialect(
+            "replacing-embed",
+            "Embed puts its values in the place of a last axis of 1",
+            shows_in_shapes=True,
+            evidence=lambda net: "the net has LSTMNode" if any(x.type == "LSTMNode" for x in net.layers) else None,
+            fork="peteanderson80/caffe",
+        ),
+    ],
+    # Before the trace there are no shapes, and the evidence must still be heard.
+    concerns=lambda layer: all(shape[-1:] == (1,) for shape in layer.bottom_shapes),
+)
+
+
 @converts(
     "Embed",
+    origin="BVLC, peteanderson80/caffe",
     traits=Traits(
+        questions=[_LAST_AXIS],
         learns=True,
         is_unsafe_in_place=always,
         decision="exact",
@@ -96,5 +115,7 @@ def embed(g: Builder, layer: Layer, x: Value) -> Value:
         Weight([param.input_dim, param.num_output], param.get("weight_filler")),
         Weight([param.num_output], param.get("bias_filler"), 0.0) if param.bias_term else None,
     )
+    if "replacing-embed" in layer.dialects and layer.bottom_shapes[0][-1:] == (1,):
+        x = g.reshape(x, g.sizes(x)[:-1])
     rows = g.Gather(g.weights(table, "weights"), g.cast(x, INT64), axis=0)
     return rows + g.weights(bias[0], "bias") if bias else rows

@@ -4,6 +4,7 @@ ONNX's ceil_mode keeps a window that Caffe drops, and runtimes disagree on its d
 """
 
 import math
+import operator
 from dataclasses import dataclass
 
 import numpy as np
@@ -55,8 +56,8 @@ _TRAITS = Traits(
 
 @converts(
     "Pooling",
-    origin="BVLC, Intel; yjxiong for three spatial axes",
-    limits="refuses a window that averages nothing, where Caffe gives NaN",
+    origin="BVLC, Intel; yjxiong and ECO for three spatial axes, and a size for each",
+    limits="refuses a window that averages nothing, where Caffe gives NaN, and a `round_below` that could matter",
     checked_against=f"{RECORDED}; `avg_include_pad` and three axes against {LITERAL}",
     precision="half",
     traits=_TRAITS,
@@ -68,19 +69,24 @@ def pooling(g: Builder, layer: Layer, x: Value) -> list[Value]:
         require_axes(x)
     if param.pool == "STOCHASTIC" and layer.is_training:
         raise Error("is random in the TRAIN phase", "pass --set LAYER.phase=TEST")
+    asks_to_round_below = param.round_below
+    has_lists = param.has("kernel_size_list", "stride_list", "pad_list")
     if not param.global_pooling:
         window = pooling_window(param, x.rank - 2)
-    elif any(param.get(name, 0) for name in ("pad", "pad_h", "pad_w")):
+    elif any(param.get(name, 0) for name in ("pad", "pad_h", "pad_w", "pad_list")):
         raise Error("global_pooling takes no padding")
     elif param.pool == "STOCHASTIC" or has_mask:
         window = Window(fixed_sizes(x, 2), [1, 1], [0, 0], [1, 1])
     else:
-        return [g.GlobalMaxPool(x) if param.pool == "MAX" else g.GlobalAveragePool(x)]
+        return [globally_pooled(g, x, param.pool)]
     rounds_up = param.round_mode == "CEIL" and param.ceil_mode
+    if asks_to_round_below and rounds_up:
+        _refuse_if_rounding_matters(layer, x, window)
+    if has_lists and x.rank == 5 and rounds_up and param.avg_include_pad:
+        return [pooled_as_in_cudnn(g, layer, x, window)]
     overlap = window.kernel[0] - window.stride[0]
-    placement = _place(
-        x, window, rounds_up, grows="darknet-pooling" in layer.dialects and overlap > 0 and overlap % 2 == 1
-    )
+    grows = "darknet-pooling" in layer.dialects and overlap > 0 and overlap % 2 == 1
+    placement = _place(x, window, rounds_up, grows, trims_by_axis=has_lists)
     if has_mask:
         return _max_with_mask(g, x, placement)
     if param.pool == "AVE" and not param.avg_include_pad:
@@ -102,20 +108,49 @@ def spatial_pyramid_pooling(g: Builder, layer: Layer, x: Value) -> Value:
     return levels[0] if len(levels) == 1 else g.Concat(*(g.Flatten(level, axis=1) for level in levels), axis=1)
 
 
-def _place(x: Value, window: Window, rounds_up: bool, grows: bool = False) -> _Placement:
+def globally_pooled(g: Builder, x: Value, method: str) -> Value:
+    return g.GlobalMaxPool(x) if method == "MAX" else g.GlobalAveragePool(x)
+
+
+def pooled(g: Builder, x: Value, method: str, window: Window) -> Value:
+    """By BVLC's rules, over any number of axes."""
+    return _pool(g, x, method, _place(x, window, rounds_up=True))
+
+
+def pooled_as_in_cudnn(g: Builder, layer: Layer, x: Value, window: Window) -> Value:
+    """For the forks that work out the sizes themselves, and leave the rest to cuDNN."""
+    method, placement = layer.pooling_param.pool, _place(x, window, rounds_up=True, trims_by_axis=True)
+    overhangs = any(placement.beyond) or any(map(operator.gt, placement.after, window.pad))
+    if method == "AVE" and overhangs:
+        layer.warn("a last window can overhang; the overhang is not counted, as in BVLC Caffe, but cuDNN may count it")
+    return _pool(g, x, method, placement)
+
+
+def _refuse_if_rounding_matters(layer: Layer, x: Value, window: Window) -> None:
+    for size, kernel, stride, pad in zip(x.shape[2:], window.kernel, window.stride, window.pad, strict=True):
+        if stride > 1 and (isinstance(size, str) or (size + 2 * pad - kernel) % stride):
+            raise Error(
+                "has round_below, a field of no fork that we know, and the rounding can change its top's size",
+                "if it means to round that size down, pass --set LAYER.round_mode=FLOOR",
+            )
+    layer.warn("has round_below, which is taken to concern only its size; that is the same whichever way it rounds")
+
+
+def _place(x: Value, window: Window, rounds_up: bool, grows: bool = False, trims_by_axis: bool = False) -> _Placement:
     if any(pad >= kernel for pad, kernel in zip(window.pad, window.kernel, strict=True)):
         raise Error(f"pad {window.pad} must be smaller than the kernel {window.kernel}")
 
     def end_padding(size: Dim, kernel: int, stride: int, pad: int) -> int:
+        # In BVLC Caffe, if either axis is padded, each loses a last window that starts in the padding.
+        trims = pad > 0 if trims_by_axis else any(window.pad)
         if isinstance(size, str):
             if grows and stride > 1:
                 raise pinned("its bottom under the dialect darknet-pooling")
             reach = pad + (stride - 1) * rounds_up + grows
-            return min(reach, kernel - 1) if any(window.pad) else reach
+            return min(reach, kernel - 1) if trims else reach
         span = size + 2 * pad - kernel
         last = (-(-span // stride) if rounds_up else span // stride) + grows
-        # If either axis is padded, each loses a last window that starts in the padding.
-        if any(window.pad) and last * stride >= size + pad:
+        if trims and last * stride >= size + pad:
             last -= 1
         if last < 0:
             raise ShapeError(f"the kernel {window.kernel} is larger than the bottom, of shape {shown(x.shape)}")

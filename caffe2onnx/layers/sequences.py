@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from caffe2onnx.caffe.binding import Weight, take_weights
+from caffe2onnx.caffe.dialects import Dialect, Question
 from caffe2onnx.caffe.net import Layer
 from caffe2onnx.caffe.traits import Traits
 from caffe2onnx.errors import Error, ShapeError
@@ -24,12 +25,30 @@ def continuation_indicator(g: Builder, layer: Layer, *_: Value) -> Value:
     return g.Expand(g.Unsqueeze(g.Min(g.arange(param.time_step, FLOAT), 1.0), [1]), [param.time_step, param.batch_size])
 
 
+def _has_one_sequence(layer: Layer) -> bool:
+    """Then the weights fit either fork's reading, and only the axes of the top differ."""
+    shape = layer.bottom_shapes[0] if layer.bottom_shapes else ()
+    return len(shape) > 2 and shape[1] == 1 and not layer.lstm_param.has("batch_size")
+
+
+_ONE_SEQUENCE = Question(
+    [
+        Dialect("lstm-by-axes", "Lstm turns [T, 1, I] into [T, 1, H], and a bottom of more axes into [T, H]"),
+        Dialect("junhyukoh-lstm", "Lstm turns [T, 1, ...] into [T, H]", shows_in_shapes=True),
+        Dialect("ctpn-lstm", "Lstm turns [T, 1, ...] into [T, 1, H], as in caffe_ocr too", shows_in_shapes=True),
+    ],
+    concerns=_has_one_sequence,
+)
+
+
 @converts(
     "Lstm",
     origin="junhyukoh/caffe-lstm, CTPN",
     limits="each run starts from a state of zeros; a second bottom needs a batch of one sequence",
     checked_against=f"{RECORDED}; a second bottom against {LITERAL}",
-    traits=Traits(learns=True, made_up_bottom=made_up.by_position({1: made_up.continuation_flags})),
+    traits=Traits(
+        questions=[_ONE_SEQUENCE], learns=True, made_up_bottom=made_up.by_position({1: made_up.continuation_flags})
+    ),
 )
 def early_lstm(g: Builder, layer: Layer, x: Value, continues: Value | None = None) -> Value:
     param = layer.lstm_param
@@ -59,7 +78,9 @@ def _has_batch_axis(layer: Layer, x: Value) -> bool:
     """CTPN's takes [time, sequence, ...]. The weights show it, unless there is only one sequence."""
     if x.rank < 3 or layer.lstm_param.has("batch_size"):
         return False
-    if 0 not in layer.stored or x.shape[1] == 1:
+    if _has_one_sequence(layer) and layer.dialects & {"junhyukoh-lstm", "ctpn-lstm"}:
+        return "ctpn-lstm" in layer.dialects
+    if 0 not in layer.stored or _has_one_sequence(layer):
         return x.rank == 3
     return layer.stored[0].tensor.shape[-1:] == (math.prod(fixed_sizes(x, 2)),)
 

@@ -31,6 +31,8 @@ def unit_rows(matrix: Array) -> Array:
 @computes("Embed")
 def embed(layer: Layer, indices: Array) -> Array:
     blobs = stored_arrays(layer)
+    if "replacing-embed" in layer.dialects and indices.shape[-1:] == (1,):
+        indices = indices[..., 0]
     return _with_bias(blobs, items_at(blobs[0], indices))
 
 

@@ -21,10 +21,12 @@ def pooling(layer: Layer, x: Array) -> Array | list[Array]:
     rounded = math.ceil if param.round_mode == "CEIL" and param.ceil_mode else math.floor
     overlap = kernel[0] - stride[0]
     grows = "darknet-pooling" in layer.dialects and not param.global_pooling and overlap > 0 and overlap % 2 == 1
-    axes = _axes(x, kernel, stride, pad, lambda steps: rounded(steps) + grows)
+    has_lists = param.has("kernel_size_list", "stride_list", "pad_list")
+    trims = [amount > 0 for amount in pad] if has_lists else None
+    axes = pooling_axes(x, kernel, stride, pad, lambda steps: rounded(steps) + grows, trims)
     if len(layer.tops) == 2:
         return _maxima_and_places(x, axes)
-    return _pooled(x, axes, param.pool, param.avg_include_pad)
+    return pooled(x, axes, param.pool, param.avg_include_pad)
 
 
 @computes("SPP")
@@ -33,7 +35,7 @@ def spatial_pyramid_pooling(layer: Layer, x: Array) -> Array:
     for level in range(param.pyramid_height):
         kernel = [math.ceil(size / 2**level) for size in x.shape[2:]]
         pad = [(side * 2**level - size + 1) // 2 for side, size in zip(kernel, x.shape[2:], strict=True)]
-        levels.append(_pooled(x, _axes(x, kernel, kernel, pad, math.ceil), param.pool))
+        levels.append(pooled(x, pooling_axes(x, kernel, kernel, pad, math.ceil), param.pool))
     return np.hstack([top.reshape(len(x), -1) for top in levels]) if levels[1:] else levels[0]
 
 
@@ -42,20 +44,26 @@ def window_sums(x: Array, axes: Sequence[Axis]) -> Array:
     return np.asarray(sum(source[tap] for tap in taps(axes)))
 
 
-def _axes(
-    x: Array, kernels: Sequence[int], strides: Sequence[int], pads: Sequence[int], rounded: Callable[[float], int]
+def pooling_axes(
+    x: Array,
+    kernels: Sequence[int],
+    strides: Sequence[int],
+    pads: Sequence[int],
+    rounded: Callable[[float], int],
+    trims: Sequence[bool] | None = None,
 ) -> list[Axis]:
+    """`trims` says which axes lose a last window that starts in the padding. In BVLC, padding on any trims all."""
+    trims = trims or [any(pads)] * len(pads)
     axes = []
-    for size, kernel, stride, pad in zip(x.shape[2:], kernels, strides, pads, strict=True):
+    for size, kernel, stride, pad, is_trimmed in zip(x.shape[2:], kernels, strides, pads, trims, strict=True):
         windows = rounded((size + 2 * pad - kernel) / stride) + 1
-        # Padding on either axis trims both.
-        if any(pads) and (windows - 1) * stride >= size + pad:
+        if is_trimmed and (windows - 1) * stride >= size + pad:
             windows -= 1
         axes.append(Axis(windows, kernel, stride, pad))
     return axes
 
 
-def _pooled(x: Array, axes: Sequence[Axis], method: str, counts_padding: bool = True) -> Array:
+def pooled(x: Array, axes: Sequence[Axis], method: str, counts_padding: bool = True) -> Array:
     if method == "MAX":
         source, top = padded(x, axes, _LOWEST), np.asarray(_LOWEST, FLOAT)
         for tap in taps(axes):

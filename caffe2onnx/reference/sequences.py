@@ -20,7 +20,9 @@ def continuation_indicator(layer: Layer, *_: Array) -> Array:
 def early_lstm(layer: Layer, x: Array, continues: Array | None = None) -> Array:
     param = layer.lstm_param
     weights, recurrence, bias = (blob.array() for blob in layer.blobs)
-    is_ctpn = x[0].size != weights.shape[1] or (x.ndim == 3 and x.shape[1] == 1 and not param.has("batch_size"))
+    is_ctpn = x[0].size != weights.shape[1]
+    if x.ndim > 2 and x.shape[1] == 1 and not param.has("batch_size"):
+        is_ctpn = "ctpn-lstm" in layer.dialects or (x.ndim == 3 and "junhyukoh-lstm" not in layer.dialects)
     steps = x.reshape(-1, x.shape[1] if is_ctpn else param.batch_size, weights.shape[1])
     hidden = cell = blank = np.zeros((steps.shape[1], param.num_output))
     outputs = []

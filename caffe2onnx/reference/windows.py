@@ -30,9 +30,9 @@ class Axis(NamedTuple):
 def setting(param: Message, name: str, default: int, axes: int = 2) -> list[int]:
     """A field such as `pad` for each axis, whether the file writes it once, for each axis, or as pad_h and pad_w."""
     stem = name.removesuffix("_size")
-    if param.has(f"{stem}_h", f"{stem}_w"):
+    if f"{stem}_h" in param.fields and param.has(f"{stem}_h", f"{stem}_w"):
         return [param.get(f"{stem}_h", default), param.get(f"{stem}_w", default)]
-    values = param.all(name) or [default]
+    values = param.all(name) or list(param.values.get(f"{name}_list", [default]))
     return [values[axis % len(values)] for axis in range(axes)]
 
 

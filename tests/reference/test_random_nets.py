@@ -21,7 +21,7 @@ def check(files, model, input_shapes=None, **options):
     net = plan_conversion(files[0], None, Options.of(random_weights=True, input_shapes=input_shapes, **options)).net
     feed = {name: normal(*shape, seed=at) for at, (name, shape) in enumerate(net.inputs.items())}
     want, got = forward(net, feed), run(model, feed)
-    assert list(got) == net.outputs
+    assert tuple(got) == net.outputs
     for name in got:
         assert_matches(got[name], want[name])
 

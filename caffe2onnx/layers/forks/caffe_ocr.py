@@ -4,6 +4,7 @@ import numpy as np
 
 from caffe2onnx.caffe.binding import POSITIVE, Weight, take_weights
 from caffe2onnx.caffe.net import Layer
+from caffe2onnx.caffe.traits import Traits
 from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import INT64, Value
@@ -14,7 +15,16 @@ from caffe2onnx.tensor import FLOAT, Tensor
 _MOST_STEPS = 1000
 
 
-@converts("CTCGreedyDecoder", origin="caffe_ocr", limits="with labels it only scores, and is removed")
+@converts(
+    "CTCGreedyDecoder",
+    origin="caffe_ocr",
+    limits="with labels it only scores, and is removed",
+    traits=Traits(
+        blocks=["ctc_decoder_param"],
+        scores_when=lambda layer: len(layer.bottom) == 2,
+        index_tops=lambda layer: layer.tops,
+    ),
+)
 def ctc_greedy_decoder(g: Builder, layer: Layer, x: Value) -> Value:
     """From scores [T, N, C] to each sequence's labels, [N, T, 1, 1], filled up with -1."""
     param = layer.ctc_decoder_param
@@ -34,7 +44,7 @@ def ctc_greedy_decoder(g: Builder, layer: Layer, x: Value) -> Value:
     return g.reshape(g.window(packed, {1: (1, times)}), [sequences, times, 1, 1])
 
 
-@converts("DenseBlock", origin="caffe_ocr, Tongcheng/caffe", precision="half")
+@converts("DenseBlock", origin="caffe_ocr, Tongcheng/caffe", precision="half", traits=Traits(learns=True))
 def dense_block(g: Builder, layer: Layer, x: Value) -> Value:
     """Each step appends `growthRate` channels. The fields for padding, stride and filter size have no effect."""
     param = layer.denseblock_param

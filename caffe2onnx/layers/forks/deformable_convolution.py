@@ -6,7 +6,8 @@ import numpy as np
 
 from caffe2onnx.caffe.binding import Weight, take_weights
 from caffe2onnx.caffe.net import Layer
-from caffe2onnx.caffe.windows import Window, convolution_window
+from caffe2onnx.caffe.traits import Traits
+from caffe2onnx.caffe.windows import Window, dilated_window
 from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Value
@@ -21,6 +22,7 @@ from caffe2onnx.tensor import FLOAT
     "DeformableConvolution",
     origin="unsky/Deformable-ConvNets-caffe, makefile/frcnn",
     limits="must keep the height and width",
+    traits=Traits(learns=True, decision="exact"),
 )
 def deformable_convolution(g: Builder, layer: Layer, x: Value, offsets: Value) -> Value:
     param = layer.deformable_convolution_param
@@ -28,7 +30,7 @@ def deformable_convolution(g: Builder, layer: Layer, x: Value, offsets: Value) -
     require_positive(deformable_group=param.deformable_group)
     if axis_of(x, param.axis) != 1:
         raise Error(f"axis is {param.axis}; expected 1")
-    window, (outputs, groups) = convolution_window(param, 2), outputs_and_groups(param, x)
+    window, (outputs, groups) = dilated_window(param), outputs_and_groups(param, x)
     if window.stride != [1, 1] or window.extent != [2 * pad + 1 for pad in window.pad]:
         raise Error("changes the height or width, in which case its fork reads the offsets at the wrong places")
     kernel, *bias = take_weights(

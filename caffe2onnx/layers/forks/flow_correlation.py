@@ -2,6 +2,7 @@
 
 from caffe2onnx.caffe.message import Message
 from caffe2onnx.caffe.net import Layer
+from caffe2onnx.caffe.traits import Traits
 from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Value
@@ -17,7 +18,7 @@ def correlation(g: Builder, layer: Layer, a: Value, b: Value) -> Value:
     return _cost_volume(g, layer.correlation_param, a, b, shifts, shifts, pads_rows=True)
 
 
-@converts("Correlation1D", origin="DispNet", checked_against=LITERAL)
+@converts("Correlation1D", origin="DispNet", checked_against=LITERAL, traits=Traits(blocks=["correlation_param"]))
 def correlation_along_rows(g: Builder, layer: Layer, a: Value, b: Value) -> Value:
     param = layer.correlation_param
     if param.single_direction not in (-1, 0, 1):

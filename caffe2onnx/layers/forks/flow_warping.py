@@ -2,7 +2,9 @@
 
 import math
 
-from caffe2onnx.caffe.net import Layer
+from caffe2onnx.caffe.dialects import Dialect, Question
+from caffe2onnx.caffe.net import Layer, Net
+from caffe2onnx.caffe.traits import Traits
 from caffe2onnx.errors import ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Value
@@ -11,7 +13,57 @@ from caffe2onnx.layers.forks.point_sampling import Points, clamped_samples, is_o
 from caffe2onnx.layers.registry import LITERAL, converts
 
 
-@converts("FlowWarp", origin="FlowNet 2")
+def _fields_come_from_grids(net: Net) -> str | None:
+    if all(any(source and source.type == "Grid" for source in sources) for sources in _field_sources(net)):
+        return "a Grid goes into each Warp's second bottom"
+    return None
+
+
+def _fields_are_predicted(net: Net) -> str | None:
+    if all(source and source.traits.learns for sources in _field_sources(net) for source in sources):
+        return "each Warp's second bottom comes from convolutions alone"
+    return None
+
+
+def _field_sources(net: Net) -> list[list[Layer | None]]:
+    """For each Warp, the layers whose tops are scaled and added up to its second bottom. None is an input."""
+    producers, found = net.producers(), []
+    for layer in net.layers:
+        if layer.type != "Warp":
+            continue
+        sources: list[Layer | None] = []
+        waiting, seen = list(layer.bottoms[1:]), set()
+        while waiting:
+            source = producers.get(waiting.pop())
+            if source is None or source.type not in ("Eltwise", "Power", "Split", "Resample"):
+                sources.append(source)
+            elif source not in seen:
+                seen.add(source)
+                waiting += source.bottoms if source.type == "Eltwise" else source.bottoms[:1]
+        found.append(sources)
+    return found
+
+
+_FIELD = Question(
+    [
+        Dialect(
+            "pwcnet-warp",
+            "Warp's second bottom is a displacement, and a point outside the map gives 0",
+            evidence=_fields_are_predicted,
+            fork="PWC-Net",
+        ),
+        Dialect(
+            "liteflownet-warp",
+            "Warp's second bottom is a position in pixels, and the border blends with 0",
+            evidence=_fields_come_from_grids,
+            fork="LiteFlowNet",
+        ),
+    ],
+    has_default=False,
+)
+
+
+@converts("FlowWarp", origin="FlowNet 2", traits=Traits(decision="exact"))
 def flow_warp(g: Builder, layer: Layer, x: Value, flow: Value) -> Value:
     points = _displaced(g, x, flow)
     inside = is_on_map(g, x, points)
@@ -21,7 +73,7 @@ def flow_warp(g: Builder, layer: Layer, x: Value, flow: Value) -> Value:
     return g.transpose(samples, 0, 3, 1, 2)
 
 
-@converts("Warp", origin="PWC-Net, LiteFlowNet")
+@converts("Warp", origin="PWC-Net, LiteFlowNet", traits=Traits(questions=[_FIELD], decision="exact"))
 def warp(g: Builder, layer: Layer, x: Value, field: Value) -> Value:
     if "liteflownet-warp" in layer.dialects:
         return g.transpose(zero_padded_samples(g, x, _components(g, x, field)), 0, 3, 1, 2)

@@ -6,6 +6,7 @@ import numpy as np
 
 from caffe2onnx.caffe.binding import Weight, take_weights
 from caffe2onnx.caffe.net import Layer
+from caffe2onnx.caffe.traits import Traits
 from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Value
@@ -67,6 +68,7 @@ def mean(g: Builder, layer: Layer, x: Value, *more: Value) -> list[Value]:
     origin="FlowNet",
     limits="only as in deploy files, where it crops and subtracts the mean; a crop pins the height and width",
     checked_against=LITERAL,
+    traits=Traits(blocks=["augmentation_param"]),
 )
 def data_augmentation(g: Builder, layer: Layer, x: Value) -> Value:
     param = layer.augmentation_param

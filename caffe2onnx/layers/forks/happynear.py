@@ -4,6 +4,7 @@ import math
 
 from caffe2onnx.caffe.binding import Weight, take_weights
 from caffe2onnx.caffe.net import Layer
+from caffe2onnx.caffe.traits import Traits
 from caffe2onnx.errors import Error, ShapeError, quoted
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Value
@@ -24,7 +25,13 @@ def insanity(g: Builder, layer: Layer, x: Value) -> Value:
     return rectified(g, x, (math.log(abs(high)) - math.log(abs(low))) / (high - low))
 
 
-@converts("InnerDistance", origin="happynear", limits="refuses `transpose`", checked_against=LITERAL)
+@converts(
+    "InnerDistance",
+    origin="happynear",
+    limits="refuses `transpose`",
+    checked_against=LITERAL,
+    traits=Traits(learns=True),
+)
 def inner_distance(g: Builder, layer: Layer, x: Value, centres: Value | None = None) -> Value:
     """The distance from each row to each centre: its weights, or the second bottom. "L2" takes no root."""
     param = layer.inner_distance_param

@@ -1,21 +1,25 @@
 """HWGQ's nets of one-bit weights and activations of a few bits."""
 
 import itertools
+from functools import partial
 
 import numpy as np
 
+from caffe2onnx.caffe.message import Message
 from caffe2onnx.caffe.net import Layer
+from caffe2onnx.caffe.traits import Traits
 from caffe2onnx.errors import Error, quoted
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import INT64, Value
 from caffe2onnx.layers.activation import rectified
 from caffe2onnx.layers.checks import require_same_shape
 from caffe2onnx.layers.convolution import convolved
-from caffe2onnx.layers.registry import converts
+from caffe2onnx.layers.dense import multiplied
+from caffe2onnx.layers.registry import LITERAL, converts
 from caffe2onnx.tensor import FLOAT, Tensor
 
 
-@converts("Quant", origin="HWGQ")
+@converts("Quant", origin="HWGQ", traits=Traits(keeps_shape=True, decision="exact"))
 def quantize(g: Builder, layer: Layer, x: Value) -> Value:
     param = layer.quant_param
     match param.forward_func:
@@ -40,16 +44,30 @@ def _nearest_centre(g: Builder, x: Value, centres: list[float], otherwise: float
     return g.Gather(np.array([otherwise, *centres], FLOAT), g.cast(level, INT64), axis=0)
 
 
-@converts("BinaryConvolution", origin="HWGQ")
+@converts("BinaryConvolution", origin="HWGQ", traits=Traits(blocks=["convolution_param"], learns=True))
 def binary_convolution(g: Builder, layer: Layer, x: Value, *more: Value) -> list[Value]:
-    param = layer.binary_convolution_param
     require_same_shape(x, *more)
+    return [convolved(g, layer, bottom, partial(_binarized, layer.binary_convolution_param)) for bottom in (x, *more)]
 
-    def binarized(blobs: list[Tensor]) -> list[Tensor]:
-        kernel, *bias = blobs
-        signs = kernel.map(lambda values: np.where(values >= 0, 1, -1).astype(FLOAT))
-        if param.use_alpha:
-            signs = signs.times(np.abs(kernel.array()).mean(axis=tuple(range(1, len(kernel.shape))), keepdims=True))
-        return [signs, *bias]
 
-    return [convolved(g, layer, bottom, binarized if param.use_binarization else list) for bottom in (x, *more)]
+@converts(
+    "BinaryInnerProduct",
+    origin="HWGQ",
+    limits="refuses `transpose`, which its fork ignores",
+    checked_against=LITERAL,
+    traits=Traits(blocks=["inner_product_param"], learns=True),
+)
+def binary_inner_product(g: Builder, layer: Layer, x: Value) -> Value:
+    if layer.inner_product_param.transpose:
+        raise Error("its fork ignores transpose", "pass --set LAYER.transpose=false")
+    return multiplied(g, layer, x, partial(_binarized, layer.binary_inner_product_param))
+
+
+def _binarized(param: Message, blobs: list[Tensor]) -> list[Tensor]:
+    if not param.use_binarization:
+        return blobs
+    weights, *bias = blobs
+    signs = weights.map(lambda values: np.where(values >= 0, 1, -1).astype(FLOAT))
+    if param.use_alpha:
+        signs = signs.times(np.abs(weights.array()).mean(axis=tuple(range(1, len(weights.shape))), keepdims=True))
+    return [signs, *bias]

@@ -6,8 +6,10 @@ from functools import partial
 
 import numpy as np
 
+from caffe2onnx.caffe.dialects import Dialect, Question
 from caffe2onnx.caffe.message import Message
 from caffe2onnx.caffe.net import Layer
+from caffe2onnx.caffe.traits import Traits
 from caffe2onnx.errors import Error
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Value
@@ -15,7 +17,7 @@ from caffe2onnx.layers.checks import require_same_shape
 from caffe2onnx.layers.convolution import convolved, deconvolved
 from caffe2onnx.layers.dense import multiplied
 from caffe2onnx.layers.forks.fixed_point import FixedPoint
-from caffe2onnx.layers.registry import LITERAL, RECORDED, converts
+from caffe2onnx.layers.registry import INTERNAL, LITERAL, RECORDED, converts
 from caffe2onnx.tensor import FLOAT, Array, Tensor
 
 _LIMITS = "refuses `STOCHASTIC` rounding and Xilinx's thresholds; `MINIFLOAT` always follows the fork's GPU code"
@@ -25,6 +27,25 @@ _FLOAT_TYPES = {
     "DeconvolutionRistretto": "Deconvolution",
     "FcRistretto": "InnerProduct",
 }
+_DEVICE = Question(
+    [
+        Dialect("ristretto-cpu", "Ristretto rounds as on a CPU: halves go away from zero"),
+        Dialect(
+            "ristretto-gpu",
+            "Ristretto rounds as on a GPU: halves go to even, and weights that are powers of 2 go with fixed point",
+        ),
+    ],
+    concerns=lambda layer: layer.quantization_param.precision != "MINIFLOAT",
+)
+
+
+def _rounding_in_place(layer: Message) -> Message:
+    return Message("LayerParameter", type="RistrettoBottom", quantization_param=layer.quantization_param)
+
+
+def _traits(block: str) -> Traits:
+    blocks = [block, "quantization_param"]
+    return Traits(blocks=blocks, questions=[_DEVICE], learns=True, decision="exact", side_effect=_rounding_in_place)
 
 
 @dataclass(frozen=True)
@@ -63,24 +84,48 @@ class _MiniFloat:
         return np.asarray(np.sign(x) * np.select([size < least, size < ceiling], [0, rounded], largest), FLOAT)
 
 
-@converts("ConvolutionRistretto", origin="Ristretto", limits=_LIMITS, checked_against=_CHECKS)
+@converts(
+    "ConvolutionRistretto",
+    origin="Ristretto",
+    limits=_LIMITS,
+    checked_against=_CHECKS,
+    traits=_traits("convolution_param"),
+)
 def convolution(g: Builder, layer: Layer, x: Value, *more: Value) -> list[Value]:
     require_same_shape(x, *more)
     bottoms = [_rounded(g, layer, bottom, "layer_in") for bottom in (x, *more)]
     return [_rounded(g, layer, convolved(g, layer, y, partial(_rounded_blobs, layer)), "layer_out") for y in bottoms]
 
 
-@converts("DeconvolutionRistretto", origin="Ristretto", limits=_LIMITS, checked_against=LITERAL)
+@converts(
+    "DeconvolutionRistretto",
+    origin="Ristretto",
+    limits=_LIMITS,
+    checked_against=LITERAL,
+    traits=_traits("convolution_param"),
+)
 def deconvolution(g: Builder, layer: Layer, x: Value, *more: Value) -> list[Value]:
     require_same_shape(x, *more)
     bottoms = [_rounded(g, layer, bottom, "layer_in") for bottom in (x, *more)]
     return [_rounded(g, layer, deconvolved(g, layer, y, partial(_rounded_blobs, layer)), "layer_out") for y in bottoms]
 
 
-@converts("FcRistretto", origin="Ristretto", limits=_LIMITS, checked_against=_CHECKS)
+@converts(
+    "FcRistretto", origin="Ristretto", limits=_LIMITS, checked_against=_CHECKS, traits=_traits("inner_product_param")
+)
 def inner_product(g: Builder, layer: Layer, x: Value) -> Value:
     top = multiplied(g, layer, _rounded(g, layer, x, "layer_in"), partial(_rounded_blobs, layer))
     return _rounded(g, layer, top, "layer_out")
+
+
+@converts(
+    "RistrettoBottom",
+    origin=INTERNAL,
+    traits=Traits(blocks=["quantization_param"], questions=[_DEVICE], decision="exact"),
+)
+def bottom_for_later_readers(g: Builder, layer: Layer, x: Value) -> Value:
+    """The fork rounds a bottom where it lies."""
+    return _rounded(g, layer, x, "layer_in")
 
 
 def _rounded(g: Builder, layer: Layer, x: Value, part: str) -> Value:

@@ -4,6 +4,7 @@ import math
 
 from caffe2onnx.caffe.binding import Weight, take_weights
 from caffe2onnx.caffe.net import Layer
+from caffe2onnx.caffe.traits import Traits
 from caffe2onnx.errors import ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Value
@@ -34,6 +35,7 @@ def l2_norm(g: Builder, layer: Layer, x: Value) -> Value:
     "Python:ordinal_decode_layer.OrdinalDecodeLayer",
     origin="DORN",
     limits="as in the fork, a batch of N gives N channels",
+    traits=Traits(index_tops=lambda layer: layer.tops),
 )
 def ordinal_decode(g: Builder, layer: Layer, x: Value) -> Value:
     """Counts the pairs of channels whose second is the larger."""
@@ -48,7 +50,7 @@ def ordinal_decode(g: Builder, layer: Layer, x: Value) -> Value:
     return g.Expand(g.transpose(counts, 1, 0, 2, 3), [images, 1, 1, 1], shape=[x.shape[0], *x.shape[:1], *x.shape[2:]])
 
 
-@converts("LSTMNode", origin="peteanderson80/caffe")
+@converts("LSTMNode", origin="peteanderson80/caffe", traits=Traits(blocks=["lstm_param"], learns=True))
 def lstm_node(g: Builder, layer: Layer, x: Value, cell: Value, continues: Value | None = None) -> list[Value]:
     """One step. The net itself joins the previous output to x."""
     param = layer.lstm_param

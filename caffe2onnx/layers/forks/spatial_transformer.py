@@ -3,6 +3,7 @@
 import numpy as np
 
 from caffe2onnx.caffe.net import Layer
+from caffe2onnx.caffe.traits import Traits
 from caffe2onnx.errors import Error, ShapeError, quoted
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Size, Value
@@ -14,7 +15,7 @@ from caffe2onnx.tensor import FLOAT
 _THETAS = ("theta_1_1", "theta_1_2", "theta_1_3", "theta_2_1", "theta_2_2", "theta_2_3")
 
 
-@converts("SpatialTransformer", origin="daerduoCarey/SpatialTransformerLayer")
+@converts("SpatialTransformer", origin="daerduoCarey/SpatialTransformerLayer", traits=Traits(blocks=["st_param"]))
 def spatial_transformer(g: Builder, layer: Layer, x: Value, thetas: Value) -> Value:
     """The matrix's first row and column belong to the vertical axis."""
     param = layer.st_param

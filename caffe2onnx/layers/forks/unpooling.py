@@ -4,10 +4,12 @@ import numpy as np
 
 from caffe2onnx.caffe.message import Message
 from caffe2onnx.caffe.net import Layer
+from caffe2onnx.caffe.traits import Traits
 from caffe2onnx.caffe.windows import pooling_window
 from caffe2onnx.errors import Error
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Size, Value
+from caffe2onnx.layers import made_up
 from caffe2onnx.layers.checks import fixed_sizes, require_axes, require_positive, require_same_shape
 from caffe2onnx.layers.forks.line_filters import filtered, positions
 from caffe2onnx.layers.registry import converts
@@ -22,6 +24,7 @@ _DECONVNET_SIZES = ("unpool_size", "unpool_h", "unpool_w")
     origin="HyeonwooNoh/caffe (DeconvNet), FuseNet",
     limits="a stated size pins the height and width",
     precision="either",
+    traits=Traits(made_up_bottom=made_up.by_position({1: made_up.distinct_places})),
 )
 def unpooling(g: Builder, layer: Layer, x: Value, mask: Value | None = None) -> Value:
     param = layer.unpooling_param

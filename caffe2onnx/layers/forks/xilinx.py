@@ -5,14 +5,16 @@ from functools import partial
 
 import numpy as np
 
-from caffe2onnx.caffe.binding import Weight, take_weights
+from caffe2onnx.caffe.binding import POSITIVE, Weight, take_weights
 from caffe2onnx.caffe.message import Message
 from caffe2onnx.caffe.net import Layer
+from caffe2onnx.caffe.traits import Traits
+from caffe2onnx.caffe.windows import convolution_window
 from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Size, Value
 from caffe2onnx.layers.checks import fixed, require_axes, require_positive, require_same_shape, shown
-from caffe2onnx.layers.convolution import convolved, deconvolved
+from caffe2onnx.layers.convolution import convolved, deconvolved, outputs_and_groups, slid
 from caffe2onnx.layers.dense import multiplied
 from caffe2onnx.layers.forks.fixed_point import FixedPoint
 from caffe2onnx.layers.forks.line_filters import filtered, positions
@@ -20,9 +22,17 @@ from caffe2onnx.layers.registry import LITERAL, converts
 from caffe2onnx.tensor import FLOAT, Array, Tensor
 
 _ORIGIN = "Xilinx Vitis AI"
+_LEAST_CUDNN_EPS = 1e-5
+# At larger whole factors, such as 49, OpenCV's rounded reciprocal can pick the pixel before.
+_EXACT_FACTORS = range(1, 49)
 
 
-@converts("FixedNeuron", origin=_ORIGIN, checked_against=LITERAL)
+@converts(
+    "FixedNeuron",
+    origin=_ORIGIN,
+    checked_against=LITERAL,
+    traits=Traits(blocks=["fixed_param"], keeps_shape=True, decision="exact"),
+)
 def fixed_neuron(g: Builder, layer: Layer, x: Value) -> Value:
     """Its one weight is the number of bits after the point, which calibration found."""
     param = layer.fixed_param
@@ -38,21 +48,65 @@ def fixed_neuron(g: Builder, layer: Layer, x: Value) -> Value:
     return number_format.of_value(g, x)
 
 
-@converts("ConvolutionFixed", origin=_ORIGIN, checked_against=LITERAL)
+@converts(
+    "ConvolutionFixed",
+    origin=_ORIGIN,
+    checked_against=LITERAL,
+    traits=Traits(blocks=["convolution_param", "fixed_param"], learns=True),
+)
 def fixed_convolution(g: Builder, layer: Layer, x: Value, *more: Value) -> list[Value]:
     require_same_shape(x, *more)
     return [convolved(g, layer, bottom, partial(_fixed_blobs, layer.fixed_param)) for bottom in (x, *more)]
 
 
-@converts("DeconvolutionFixed", origin=_ORIGIN, checked_against=LITERAL)
+@converts(
+    "DeconvolutionFixed",
+    origin=_ORIGIN,
+    checked_against=LITERAL,
+    traits=Traits(blocks=["convolution_param", "fixed_param"], learns=True),
+)
 def fixed_deconvolution(g: Builder, layer: Layer, x: Value, *more: Value) -> list[Value]:
     require_same_shape(x, *more)
     return [deconvolved(g, layer, bottom, partial(_fixed_blobs, layer.fixed_param)) for bottom in (x, *more)]
 
 
-@converts("InnerProductFixed", origin=_ORIGIN, checked_against=LITERAL)
+@converts(
+    "InnerProductFixed",
+    origin=_ORIGIN,
+    checked_against=LITERAL,
+    traits=Traits(blocks=["inner_product_param", "fixed_param"], learns=True),
+)
 def fixed_inner_product(g: Builder, layer: Layer, x: Value) -> Value:
     return multiplied(g, layer, x, partial(_fixed_blobs, layer.fixed_param))
+
+
+@converts(
+    "ConvolutionBNFixed",
+    origin=_ORIGIN,
+    checked_against=LITERAL,
+    traits=Traits(blocks=["convolution_param", "batch_norm_param", "fixed_param"], learns=True),
+)
+def fixed_convolution_with_batch_norm(g: Builder, layer: Layer, x: Value) -> Value:
+    """It folds the normalisation into its weights, and then rounds them."""
+    param = layer.convolution_param
+    require_axes(x)
+    if param.bias_term or param.axis != 1 or layer.is_training:
+        raise Error("expected bias_term: false, axis 1, and the TEST phase")
+    window, (outputs, groups) = convolution_window(param, 2), outputs_and_groups(param, x)
+    blobs = take_weights(
+        layer,
+        Weight([outputs, fixed(x, 1) // groups, *window.kernel]),
+        *(Weight([outputs], random_range=bounds) for bounds in (POSITIVE, None, None, POSITIVE)),
+        # Some versions also store a count of passes.
+        Weight([1]) if 5 in layer.stored else None,
+    )
+    scale, shift, mean, variance = (blob.array() for blob in blobs[1:5])
+    if variance.min() < 0:
+        raise Error("one of its stored variances is negative", "check that the caffemodel belongs to this prototxt.")
+    factor = scale / np.sqrt(variance + max(layer.batch_norm_param.eps, _LEAST_CUDNN_EPS))
+    folded = [blobs[0].times(factor.reshape(-1, 1, 1, 1)), Tensor.of(shift - mean * factor)]
+    kernel, bias = _fixed_blobs(layer.fixed_param, folded)
+    return slid(g, x, [g.weights(kernel, "weights"), g.weights(bias, "bias")], window, groups)
 
 
 def _fixed_blobs(param: Message, blobs: list[Tensor]) -> list[Tensor]:
@@ -109,10 +163,6 @@ def deephi_resize(g: Builder, layer: Layer, x: Value) -> Value:
         )
     plane = [fixed(x, 2), fixed(x, 3)]
     return filtered(g, x, *(_nearest(int(g.dim(size)), old) for size, old in zip(sizes, plane, strict=True)))
-
-
-# At others, such as 49, OpenCV's rounded reciprocal can pick the pixel before.
-_EXACT_FACTORS = range(1, 49)
 
 
 def _scaled(g: Builder, x: Value, axis: int, factor: float) -> Size:

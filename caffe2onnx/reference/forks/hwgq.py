@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from caffe2onnx.caffe.message import Message
 from caffe2onnx.caffe.net import Layer
 from caffe2onnx.reference.activation import leaky
 from caffe2onnx.reference.convolution import convolved, stored_arrays
+from caffe2onnx.reference.dense import multiplied
 from caffe2onnx.reference.registry import computes
 from caffe2onnx.tensor import FLOAT, Array
 
@@ -22,8 +24,17 @@ def quantize(layer: Layer, x: Array) -> Array:
 
 @computes("BinaryConvolution")
 def binary_convolution(layer: Layer, *bottoms: Array) -> list[Array]:
-    param, (weights, *bias) = layer.binary_convolution_param, stored_arrays(layer)
+    return [convolved(layer, x, _binarized(layer, layer.binary_convolution_param)) for x in bottoms]
+
+
+@computes("BinaryInnerProduct")
+def binary_inner_product(layer: Layer, x: Array) -> Array:
+    return multiplied(layer, x, _binarized(layer, layer.binary_inner_product_param))
+
+
+def _binarized(layer: Layer, param: Message) -> list[Array]:
+    weights, *bias = stored_arrays(layer)
     if param.use_binarization:
         sizes = [np.abs(kernel).mean() if param.use_alpha else np.float32(1) for kernel in weights]
         weights = np.stack([np.where(kernel < 0, -size, size) for kernel, size in zip(weights, sizes, strict=True)])
-    return [convolved(layer, x, [weights, *bias]) for x in bottoms]
+    return [weights, *bias]

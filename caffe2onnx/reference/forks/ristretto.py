@@ -24,6 +24,7 @@ def inner_product(layer: Layer, x: Array) -> Array:
     return _as_top(layer, multiplied(layer, as_bottom(layer, x), _weights(layer)))
 
 
+@computes("RistrettoBottom")
 def as_bottom(layer: Layer, x: Array) -> Array:
     return _trimmed(layer, x, layer.quantization_param.bw_layer_in, layer.quantization_param.fl_layer_in)
 

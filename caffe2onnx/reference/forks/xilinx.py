@@ -39,9 +39,16 @@ def fixed_inner_product(layer: Layer, x: Array) -> Array:
     return multiplied(layer, x, _weights(layer))
 
 
-def _weights(layer: Layer) -> list[Array]:
+@computes("ConvolutionBNFixed")
+def fixed_convolution_with_batch_norm(layer: Layer, x: Array) -> Array:
+    weights, scale, shift, mean, variance = stored_arrays(layer)[:5]
+    gain = scale / np.sqrt(variance + max(layer.batch_norm_param.eps, 1e-5))
+    return convolved(layer, x, _weights(layer, [weights * gain[:, None, None, None], shift - mean * gain]))
+
+
+def _weights(layer: Layer, folded: list[Array] | None = None) -> list[Array]:
     param = layer.fixed_param
-    return [_fixed(param, blob) if param.enable and blob.any() else blob for blob in stored_arrays(layer)]
+    return [_fixed(param, blob) if param.enable and blob.any() else blob for blob in folded or stored_arrays(layer)]
 
 
 def _fixed(param: Message, blob: Array) -> Array:
