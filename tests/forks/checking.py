@@ -59,6 +59,12 @@ def sigmoid(x):
     return 1 / (1 + np.exp(-np.float64(x)))
 
 
+def bilinear(planes, y, x):
+    """A sample of the last two axes. A neighbour outside them counts as 0."""
+    height, width = planes.shape[-2:]
+    return planes @ np.maximum(1 - abs(np.arange(width) - x), 0) @ np.maximum(1 - abs(np.arange(height) - y), 0)
+
+
 def overlap(a, b, pixel=0):
     """Of two boxes given as corners. `pixel` is 1 where a box includes its last pixel."""
     width, height = min(a[2], b[2]) - max(a[0], b[0]) + pixel, min(a[3], b[3]) - max(a[1], b[1]) + pixel
