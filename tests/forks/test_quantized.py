@@ -140,3 +140,18 @@ def test_fixed_weights_choose_their_own_format(tmp_path, layer_type, block, weig
     params = f"{block} num_output: 5 }} fixed_param {{ bit_width: 4 fixed_method: {method} }}"
     text = layer("out", layer_type, params=params)
     check(tmp_path, text, {"data": row(1)}, np.reshape(want, top_shape), weights, dynamic="batch")
+
+
+def test_a_fixed_convolution_rounds_after_folding_its_batch_norm(tmp_path):
+    # Folded, the weight is 0.3 * 2 / sqrt(3 + 1) = 4.8 / 16, and the bias 1 - 0.4 * 1 = 4.8 / 8.
+    weights = {"out": [row(0.3), [2], [1], [0.4], [3]]}
+    params = f"{ONE_FILTER} batch_norm_param {{ eps: 1 }} fixed_param {{ bit_width: 4 }}"
+    check(
+        tmp_path, layer("out", "ConvolutionBNFixed", params=params), {"data": row(2)}, row(2 * 5 / 16 + 5 / 8), weights
+    )
+
+
+def test_binary_inner_product(tmp_path):
+    params = "inner_product_param { num_output: 2 bias_term: false } binary_inner_product_param { use_alpha: true }"
+    text, weights = layer("out", "BinaryInnerProduct", params=params), {"out": [[[1, -3], [0, 1]]]}
+    check(tmp_path, text, {"data": [[1, 10]]}, np.array([[-18, 5.5]]), weights)
