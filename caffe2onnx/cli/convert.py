@@ -49,7 +49,9 @@ def command(
         from caffe2onnx.validation.api import validate_plan
 
         # A stream cannot be read back, but converting again gives the same bytes.
-        report = validate_plan(plan, plan.options.int8, onnx=None if is_stream(output) else output)
+        written = None if is_stream(output) else output
+        with progress_bar("validating", in_bytes=False) as progress:
+            report = validate_plan(plan, plan.options.int8, onnx=written, progress=progress)
     if as_json:
         say_json(summary_as_json(model, sizes) | {"validation": report.to_dict() if report else None})
     elif report:

@@ -11,6 +11,7 @@ from caffe2onnx.caffe.net import Note
 from caffe2onnx.conversion.description import metadata_of
 from caffe2onnx.conversion.destinations import built_for_destination
 from caffe2onnx.conversion.plan import Plan, notes_of
+from caffe2onnx.conversion.probing import tensor_probes
 from caffe2onnx.conversion.suggestions import suggestions_for
 from caffe2onnx.errors import Error
 from caffe2onnx.files import refuse_to_overwrite
@@ -19,6 +20,7 @@ from caffe2onnx.graph.model import DOMAIN, Graph
 from caffe2onnx.graph.older_opsets import in_opset
 from caffe2onnx.graph.writer import Progress, data_file, model_in_memory, write_model
 from caffe2onnx.passes.order import rewritten_graph, rewritten_net
+from caffe2onnx.probes import probes_metadata
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,8 @@ def build_model(plan: Plan) -> Model:
     graph = in_opset(rewritten_graph(g, graph, net, options), options.opset)
     folded = sum(len(layer.folded) for layer in net.layers)
     release = version("caffe2onnx")
-    metadata = metadata_of(plan, release)
+    tensors = {value.name for value in (*graph.inputs, *(output for node in graph.nodes for output in node.outputs))}
+    metadata = metadata_of(plan, release) | probes_metadata(list(tensor_probes(plan.net, tensors)))
     notes = [
         *notes_of(plan.net, net),
         *suggestions_for(plan),

@@ -1,5 +1,6 @@
 """An .onnx file's graph, with the large weights left in the file until a part needs them."""
 
+import math
 from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 
@@ -31,6 +32,7 @@ class Outline:
         graph = self.model.graph
         if not graph.output or not all(info.type.tensor_type.elem_type for info in graph.input):
             raise Error(f"{path}: expected an ONNX model", "check that the file is whole, or convert it again.")
+        self.inputs = {info.name for info in graph.input}
         self.nodes = list(graph.node)
         self.reads = [set(_names_read(node)) for node in self.nodes]
         self.writers = {name: at for at, node in enumerate(self.nodes) for name in node.output if name}
@@ -59,10 +61,21 @@ class Outline:
                 copy = onnx.TensorProto.FromString(tensor.SerializeToString())
                 return onnx.numpy_helper.to_array(copy, str(self.path.parent))
             dtype = helper.tensor_dtype_to_np_dtype(tensor.data_type).newbyteorder("<")
-            values = np.fromfile(self.path, dtype, int(np.prod(tensor.dims)), offset=self._weight_offsets[name])
+            values = np.fromfile(self.path, dtype, math.prod(tensor.dims), offset=self._weight_offsets[name])
             return values.reshape(tensor.dims)
         except (OSError, ValueError, onnx.checker.ValidationError) as error:
             raise Error(f"{self.path}: cannot read its weights: {error}") from None
+
+    def with_weights_referenced(self) -> onnx.ModelProto:
+        """The whole model, whose large weights are external data that lies in the model's own file."""
+        model = onnx.ModelProto.FromString(self.model.SerializeToString())
+        for tensor in model.graph.initializer:
+            if self.is_left_in_file(tensor.name):
+                length = math.prod(tensor.dims) * helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
+                place = {"location": self.path.name, "offset": self._weight_offsets[tensor.name], "length": length}
+                tensor.data_location = onnx.TensorProto.EXTERNAL
+                tensor.external_data.extend(onnx.StringStringEntryProto(key=k, value=str(v)) for k, v in place.items())
+        return model
 
     def _read(self, data: wire.Buffer) -> onnx.ModelProto:
         rest, graphs = _split(data, 0, data.size, _GRAPH)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from caffe2onnx.results.detections import read_detections
 from caffe2onnx.results.feed import Feed, feed_for
 from caffe2onnx.results.findings import Findings, read_findings
 from caffe2onnx.results.labels import doubt_about, labels_for
+from caffe2onnx.results.statistics import statistics_doubts
 from caffe2onnx.runtime import quiet_options, runtime_errors, session, silence_providers
 from caffe2onnx.tensor import Array
 
@@ -27,6 +29,7 @@ class Inference:
     outputs: dict[str, Array]
     findings: Findings
     labels: Labels
+    statistics_doubts: list[str]
 
     def doubts(self) -> list[str]:
         found = self.findings
@@ -37,7 +40,7 @@ class Inference:
         broken = [name for name, output in self.outputs.items() if not np.isfinite(output).all()]
         # One file of names cannot suit every head of a net that has several.
         doubts = [doubt for doubt in about_labels[:1] if doubt and all(about_labels)]
-        return doubts + [f"the output {quoted(name)} holds NaN or infinity" for name in broken]
+        return self.statistics_doubts + doubts + [f"the output {quoted(name)} holds NaN or infinity" for name in broken]
 
     def to_json(self, top: int) -> dict[str, Any]:
         found = self.findings
@@ -86,12 +89,14 @@ def infer(
     with located(model):
         recorded = recorded_options(metadata)
         forms = OutputForms.of(metadata)
-        feed = feed_for(loaded, picture, preprocessing, recorded, forms.declared_shapes)
+        fed = partial(feed_for, loaded, asked=preprocessing, recorded=recorded, shapes=forms.declared_shapes)
+        feed = fed(picture)
         outputs = forms.restored(_outputs(loaded, feed), feed.shape[0])
     yolo_format = recorded.get("yolo_format", "rows") if "yolo_cfg" in recorded else None
     if detections := read_detections(outputs, picture.size, threshold, yolo_format):
         detections = replace(detections, found=detections.found[:most_detections])
-    return Inference(feed, outputs, read_findings(outputs, feed, detections, len(labels)), labels)
+    doubts = statistics_doubts(model, metadata, picture, lambda shown: fed(shown).inputs)
+    return Inference(feed, outputs, read_findings(outputs, feed, detections, len(labels)), labels, doubts)
 
 
 def _outputs(loaded: onnxruntime.InferenceSession, feed: Feed) -> dict[str, Array]:

@@ -19,6 +19,7 @@ from caffe2onnx.validation.pycaffe import pycaffe_blobs
 from caffe2onnx.validation.recorded_options import declared_shapes, options_for, split_preparation
 from caffe2onnx.validation.report import Report
 from caffe2onnx.validation.samples import Samples, Source, is_picture, resized, sources_of
+from caffe2onnx.validation.statistics import statistics_notes
 from caffe2onnx.validation.tolerances import GivenLimits
 from caffe2onnx.validation.validator import Progress, SavedFor, Validator
 
@@ -128,4 +129,4 @@ def _validate(
         report = validator.report(samples)
         if saved_for and not report.passed:
             report = with_passing_dialects(report, samples, validator, fresh)
-    return report
+    return replace(report, notes=[*report.notes, *statistics_notes(samples)])

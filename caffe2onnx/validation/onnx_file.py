@@ -20,6 +20,7 @@ from caffe2onnx.output_forms import OutputForms
 from caffe2onnx.runtime import find_data_beside, runtime_errors, session
 from caffe2onnx.tensor import FLOAT, Array
 
+_LARGE_FILE = 2**27
 _QUANTIZING = ("QuantizeLinear", "DynamicQuantizeLinear", "DequantizeLinear")
 
 
@@ -74,7 +75,15 @@ class OnnxFile:
 
     @cached_property
     def _untouched(self) -> onnxruntime.InferenceSession:
-        return session(self.path, lean_options(), provider=self.provider)
+        options = lean_options()
+        # onnxruntime follows no link to external data, and takes its name only as UTF-8.
+        can_be_mapped = self.path.name.isprintable() and not self.path.is_symlink()
+        if not can_be_mapped or self.path.stat().st_size < _LARGE_FILE:
+            return session(self.path, options, provider=self.provider)
+        # It maps external weights, where it would hold one more copy of those inside the file.
+        find_data_beside(self.path, options)
+        with located(self.path):
+            return session(self.outline.with_weights_referenced(), options, provider=self.provider)
 
     def _exposing(self, tensors: Collection[str]) -> onnxruntime.InferenceSession:
         """Protobuf merges two messages that are joined, so the file need not be parsed here."""

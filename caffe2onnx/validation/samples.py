@@ -61,7 +61,7 @@ def is_picture(source: Source) -> bool:
 
 def picture_size(net: Net) -> tuple[int, int] | None:
     """The height and width of the input that takes a picture."""
-    name = _picture_input(net)
+    name = picture_input_of(net)
     shape = _in_caffe(net, net.inputs).get(name, ())
     return (shape[2], shape[3]) if len(shape) == 4 else None
 
@@ -98,7 +98,7 @@ class Samples:
     def inputs_for(self, picture: Image.Image, place: object) -> dict[str, Array]:
         """The net's other inputs are made up."""
         net = self.plan.net
-        name, uint8_nhwc = _picture_input(net), self.plan.options.uint8_nhwc
+        name, uint8_nhwc = picture_input_of(net), self.plan.options.uint8_nhwc
         with located(place):
             values = picture_input(picture, net.inputs.get(name, ()), uint8_nhwc=uint8_nhwc, **self.preparation)
         others = self._made_up if len(net.inputs) > 1 else {}
@@ -121,7 +121,7 @@ def resized(plan: Plan, shapes: Mapping[str, Shape]) -> Plan:
     return result
 
 
-def _picture_input(net: Net) -> str:
+def picture_input_of(net: Net) -> str:
     return next((name for name, shape in net.inputs.items() if len(shape) == 4), next(iter(net.inputs), ""))
 
 
