@@ -16,7 +16,7 @@ from caffe2onnx.errors import Error
 
 COMMANDS = ("convert", "validate", "run", "inspect", "zoo", "library")
 # The package of each module that a small installation, for convert and inspect alone, leaves out.
-_PACKAGES = {"onnxruntime": "onnxruntime", "PIL": "pillow", "yaml": "pyyaml", "pooch": "pooch", "requests": "requests"}
+_PACKAGES = {"onnxruntime": "onnxruntime", "PIL": "pillow", "pooch": "pooch", "requests": "requests"}
 
 
 def _unwind_on_signals() -> None:

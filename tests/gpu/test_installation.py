@@ -1,6 +1,7 @@
 """What is installed on which machine, and what works where a part is absent."""
 
 import json
+import re
 import subprocess
 import sys
 import tomllib
@@ -28,14 +29,15 @@ def test_convert_and_inspect_need_no_onnxruntime(tmp_path):
     ]
     program = f"""
 import json, sys
-sys.modules.update(onnxruntime=None)
+sys.modules.update(onnxruntime=None, PIL=None, pooch=None, requests=None)
 from click.testing import CliRunner
 from caffe2onnx.cli import main
 results = [CliRunner().invoke(main, command, catch_exceptions=False) for command in {commands!r}]
 print(json.dumps([[result.exit_code, result.output] for result in results]))"""
     results = json.loads(subprocess.run([sys.executable, "-c", program], stdout=subprocess.PIPE, check=True).stdout)
     assert [code for code, _ in results] == [0, 0, 0, 0, 1, 1]
-    assert all("pip install onnxruntime" in output for _, output in results[3:])
+    assert "pip install onnxruntime" in results[3][1]
+    assert all(re.search("pip install (onnxruntime|pillow)", output) for _, output in results[4:])
 
 
 def test_check_runs_a_custom_operator_on_the_cpu():
