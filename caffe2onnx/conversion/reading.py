@@ -42,7 +42,7 @@ def with_random_weights(net: Net) -> Net:
 
 def trace_draft(draft: Draft, options: Options, registry: Registry, on_problem: Callable[[Error], None]) -> Trace:
     """If `on_problem` returns, the step that failed is left out, and the rest is traced as far as it goes."""
-    net = with_weights(draft.net, _stored_layers(draft.caffemodel), options.blobs)
+    net = with_weights(draft.net, stored_layers(draft.caffemodel), options.blobs)
     # One file may hold both the definition and the weights.
     draft.state.refuse_if_changed()
     net = with_evident_dialects(net)
@@ -64,7 +64,7 @@ def trace_draft(draft: Draft, options: Options, registry: Registry, on_problem: 
     return traced if answered.dialects == traced.net.dialects else trace(answered, registry)
 
 
-def _stored_layers(weights: Path | None) -> list[StoredLayer]:
+def stored_layers(weights: Path | None) -> list[StoredLayer]:
     if weights is None:
         return []
     return read_hdf5_weights(weights) if is_hdf5(weights) else read_caffemodel(weights)

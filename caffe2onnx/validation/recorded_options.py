@@ -10,7 +10,7 @@ from caffe2onnx.caffe.net import Note, Shape
 from caffe2onnx.conversion.plan import Plan
 from caffe2onnx.conversion.preprocessing import MEAN_LAYER
 from caffe2onnx.errors import Error, listed, located, quoted
-from caffe2onnx.metadata import CHECKSUM_KEY, checksum_of
+from caffe2onnx.metadata import CHECKSUM_KEY, WEIGHTS_CHECKSUM_KEY, checksum_of
 from caffe2onnx.validation.onnx_file import OnnxFile
 
 _FILE_OPTIONS = ("mean", "yolo_cfg", "proto")
@@ -26,7 +26,7 @@ def split_preparation(model: OnnxFile, given: Mapping[str, Any]) -> tuple[dict[s
 
 def options_for(model: OnnxFile, files: Sequence[Path], given: Mapping[str, Any]) -> tuple[dict[str, Any], list[Note]]:
     """`given` outranks the record. `files` are the Caffe model's; what the record names is looked for beside them."""
-    notes = _provenance(model, files[0])
+    notes = _provenance(model, files)
     taken = {name: value for name, value in model.options.items() if name not in given or isinstance(value, dict)}
     if taken:
         notes.append(Note(f"took these options from the model: {json.dumps(taken, ensure_ascii=False)}"))
@@ -85,9 +85,11 @@ def _file_in(folders: Sequence[Path], name: str) -> Path | None:
     return next(filter(os.path.isfile, (folder / Path(name).name for folder in folders)), None)
 
 
-def _provenance(model: OnnxFile, prototxt: Path) -> list[Note]:
+def _provenance(model: OnnxFile, files: Sequence[Path]) -> list[Note]:
     if not model.is_ours:
         return [Note("the model does not record how it was converted; give any options that it was made with")]
-    if model.metadata.get(CHECKSUM_KEY) != checksum_of(prototxt):
-        return [Note(f"the model was converted from a file that differs from {prototxt}")]
-    return []
+    return [
+        Note(f"the model was converted from a file that differs from {file}")
+        for key, file in zip((CHECKSUM_KEY, WEIGHTS_CHECKSUM_KEY), files, strict=False)
+        if key in model.metadata and model.metadata[key] != checksum_of(file)
+    ]

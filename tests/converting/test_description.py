@@ -9,6 +9,7 @@ import pytest
 import caffe2onnx
 from caffe2onnx.conversion import description
 from cases import ROOT
+from nets import field
 from running import cli
 
 EXAMPLE = ROOT / "examples" / "shapes-ssd"
@@ -23,6 +24,14 @@ def test_the_weights_checksum_is_recorded_up_to_a_size(monkeypatch):
     assert metadata()["caffe2onnx.weights_sha256"] == hashlib.sha256(FILES[1].read_bytes()).hexdigest()
     monkeypatch.setattr(description, "_LARGEST_HASHED", 1000)
     assert "caffe2onnx.weights_sha256" not in metadata()
+
+
+def test_validate_names_weights_other_than_the_models(tmp_path):
+    caffe2onnx.convert_to_file(*FILES, output=tmp_path / "model.onnx")
+    (other := tmp_path / "other.caffemodel").write_bytes(FILES[1].read_bytes() + field(1, "renamed"))
+    for weights, is_named in ((FILES[1], False), (other, True)):
+        notes = caffe2onnx.validate(FILES[0], weights, onnx=tmp_path / "model.onnx").to_dict()["notes"]
+        assert any(f"differs from {weights}" in note for note in notes) == is_named
 
 
 @pytest.mark.parametrize("labels", [["none", "cat"], {0: "none", 1: "cat"}])

@@ -7,12 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from caffe2onnx.caffe.caffemodel import read_caffemodel
 from caffe2onnx.caffe.dialects import open_questions
-from caffe2onnx.caffe.file_kinds import is_hdf5
-from caffe2onnx.caffe.hdf5_weights import read_hdf5_weights
 from caffe2onnx.conversion.plan import Plan, notes_of, plan_conversion
 from caffe2onnx.conversion.plugins import registry_with
+from caffe2onnx.conversion.reading import stored_layers
 from caffe2onnx.errors import Error
 from caffe2onnx.options import Options
 from caffe2onnx.zoo.discovery.companions import Companions
@@ -60,8 +58,7 @@ def survey_tree(root: Path, plugins: Sequence[Path] = ()) -> Survey:
     models, used = [], set[Path]()
     for weights in tree.files["weights"]:
         try:
-            stored = read_hdf5_weights(weights) if is_hdf5(weights) else read_caffemodel(weights)
-            matches = matches_for(weights, stored, outlines)
+            matches = matches_for(weights, stored_layers(weights), outlines)
             attempt = _best_attempt(weights, matches, Options(plugins=plugins))
         except Error as error:
             left_out.append(_text(error, tree))
