@@ -1,21 +1,38 @@
-"""Outputs as OpenCV 4 knew them: a layer's first top went by the layer's name, and a blob's own name meant nothing."""
+"""Outputs as OpenCV 4 knew them: by the name of the layer, which stood for its first top."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
-from caffe2onnx.caffe.net import Net, Note
+from caffe2onnx.caffe.net import Layer, Net, Note
 from caffe2onnx.errors import quoted
 
 
 def first_tops(net: Net) -> dict[str, str]:
-    """By the name of each layer. For one that works in place, it is the blob as that layer leaves it."""
-    layers = (layer for layer in net.layers if layer.name and layer.tops and not layer.is_alias)
-    return {layer.name: layer.tops[0] for layer in layers if layer.name not in net.inputs}
+    """By each layer's name. For a layer that works in place, it is the blob as that layer leaves it."""
+    layers = _named_layers(net)
+    tops = {layer.name: layer.tops[0] for layer in layers} | _known_to_opencv(layers)
+    return {name: top for name, top in tops.items() if name not in net.inputs}
+
+
+def _named_layers(net: Net) -> list[Layer]:
+    return [layer for layer in net.layers if layer.name and layer.tops and not layer.is_alias]
+
+
+def _known_to_opencv(layers: Sequence[Layer]) -> dict[str, str]:
+    """Its importer makes a layer of each top of a Convolution, and names it after that top."""
+    tops: dict[str, str] = {}
+    for layer in layers:
+        if layer.type == "Convolution":
+            tops.update(zip(layer.message.top, layer.tops, strict=False))
+        else:
+            tops[layer.name] = layer.tops[0]
+    return tops
 
 
 def with_layer_names(net: Net, asked: Sequence[str]) -> Net:
-    """Names each output after its layer. Where --outputs has `asked` for a blob instead, that name stays."""
-    tops = {name: top for name, top in first_tops(net).items() if top in net.outputs and (name in asked or not asked)}
+    """Names each output as OpenCV 4 did. What --outputs has `asked` for keeps the name that it was asked by."""
+    known = _known_to_opencv(_named_layers(net))
+    tops = {name: top for name, top in first_tops(net).items() if top in net.outputs and name in (asked or known)}
     names = {top: name for name, top in tops.items()}
     if len({names.get(blob, blob) for blob in net.outputs}) < len(net.outputs):
         # A layer is named like another output.

@@ -40,10 +40,22 @@ def for_opencv(g: Builder, graph: Graph, net: Net) -> Graph:
             f"forward() gives {quoted(names[last])}, so getUnconnectedOutLayersNames() lists it first, where OpenCV 4 "
             f"began with {quoted(names[others[0]])}; ask for several outputs by their names"
         )
-    graph = with_outputs(g, graph, {names[blob]: values[blob] for blob in (last, *others)})
+    outputs = {names[blob]: values[blob] for blob in (last, *others)}
+    _name_nodes_after(g, outputs)
+    graph = with_outputs(g, graph, outputs)
     shapes = {name: list(shape) for name, shape in net.inputs.items() if not is_placeholder(shape)}
     recorded = OutputForms([forms[blob] for blob in net.outputs], declared_shapes=shapes).to_metadata()
     return replace(graph, metadata=graph.metadata | recorded, notes=notes, warnings=warnings)
+
+
+def _name_nodes_after(g: Builder, outputs: dict[str, Value]) -> None:
+    """DetectionModel looks each output up as the name of a node."""
+    for node in g.nodes:
+        if node.name in outputs:
+            node.name = f"{node.name}/{node.op}"
+    for name, value in outputs.items():
+        if value.producer:
+            value.producer.name = name
 
 
 def _last_output(net: Net) -> str:

@@ -22,11 +22,15 @@ def with_limits_checked(g: Builder, graph: Graph, _: Net) -> Graph:
     if g.opset > _NEWEST_OPSET:
         warnings.append(f"TensorRT 10.0 reads opsets up to {_NEWEST_OPSET}; leave --opset out")
     limits: dict[str, str] = {}
+    padded = {node.inputs[0] for node in all_nodes(graph) if node.op == "Concat"}
     for node in all_nodes(graph):
         # Suppression takes what the layer's TopK has chosen.
         limit = node.limit or (limits.get(node.layer, "") if node.op == "NonMaxSuppression" else "")
         limits[node.layer] = limit or limits.get(node.layer, "")
-        warnings += [f"layer {quoted(node.layer)}: {text}" for text in _problems(node, limit)]
+        problems = list(_problems(node, limit))
+        if node.op == "NonZero" or (node.op == "NonMaxSuppression" and node.outputs[0] not in padded):
+            problems.append(f"a shape depends on the data, for which TensorRT may need an IOutputAllocator; or {_CUT}")
+        warnings += [f"layer {quoted(node.layer)}: {text}" for text in problems]
     return replace(graph, warnings=[*graph.warnings, *dict.fromkeys(warnings)])
 
 
@@ -43,8 +47,6 @@ def _problems(node: Node, limit: str) -> Iterator[str]:
                 f"TensorRT's NMS considers only the best {_NMS_CANDIDATES:,} candidates over all classes, and "
                 f"{_needs(count)}; {_cure(node, limit)}"
             )
-    elif node.op == "NonZero":
-        yield f"a shape in it depends on the data, for which TensorRT may need an IOutputAllocator; or {_CUT}"
     elif node.op in _MISSING_OPERATORS:
         yield f"TensorRT has no {node.op}; {_CUT}"
     elif node.op == "MaxPool" and len(node.outputs) > 1:

@@ -1,12 +1,13 @@
 """DetectionOutput's kernel and its body are written apart, so each checks the other on inputs full of ties."""
 
 import numpy as np
+import onnx
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cases import assert_matches
+from cases import CONFORMANCE, assert_matches
 from nets import inputs, layer, write_net
-from running import convert, run
+from running import convert, convert_case, run
 
 PARAMETERS = st.fixed_dictionaries(
     {
@@ -54,3 +55,14 @@ def test_kernel_and_body_agree(tmp_path_factory, parameters, suppression, images
     for got in (run(model, feed, library=False), run(convert(*files, portable=True, **options), feed)):
         np.testing.assert_array_equal(got["out"][..., :3], want[..., :3])
         assert_matches(got["out"], want)
+
+
+def test_no_top_k_is_filled_with_the_lowest_float():
+    """CUDA's TopK pads with that itself."""
+    model = convert_case(CONFORMANCE / "core" / "detectionoutput_usual", portable=True)
+    stored = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
+    ranked = {node.input[0] for node in model.graph.node if node.op_type == "TopK"}
+    (filler,) = (
+        stored[node.input[2]] for node in model.graph.node if node.op_type == "Where" and node.output[0] in ranked
+    )
+    assert np.finfo(np.float32).min < filler < -1e38

@@ -55,3 +55,25 @@ def test_a_weight_that_would_overflow_is_refused(tmp_path):
     files = write_net(tmp_path, inputs(data=(1, 2)) + layer("s", "Scale"), {"s": [[1, 1e5]]})
     with pytest.raises(caffe2onnx.Error, match="too large for float16"):
         convert(*files, fp16=True)
+
+
+def dense(tmp_path, weights, bias):
+    text = inputs(data=(1, 100)) + layer("fc", "InnerProduct", params="inner_product_param { num_output: 2 }")
+    return write_net(tmp_path, text, {"fc": [np.broadcast_to(weights, (2, 100)), bias]})
+
+
+def test_an_overflow_in_large_weights_names_its_layer(tmp_path):
+    with pytest.raises(caffe2onnx.Error, match='layer "fc": a weight of 100000 is too large for float16'):
+        convert(*dense(tmp_path, [[1], [1e5]], [0, 0]), fp16=True)
+
+
+@pytest.mark.parametrize(("weight", "effect"), [(1e-9, "flushes them to zero"), (1e-7, "changes them by 19%")])
+def test_weights_that_are_too_small_give_a_warning(tmp_path, weight, effect):
+    with pytest.warns(caffe2onnx.ConversionWarning, match=f'layer "fc": .* too small for float16, which {effect}'):
+        caffe2onnx.convert(*dense(tmp_path, weight, [1, 1]), fp16=True)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_dead_filter_or_a_tiny_bias_gives_none(tmp_path):
+    model = caffe2onnx.convert(*dense(tmp_path, [[1], [1e-20]], [1e-12, 1e-12]), fp16=True)
+    assert run(model, {"data": np.ones((1, 100), np.float32)})["fc"].tolist() == [[100, 0]]

@@ -21,8 +21,12 @@ _NO_SUPPRESSION = 2.0
 
 
 def zero_padded(g: Builder, found: Value, images: Value | int, most: int) -> Value:
-    """Caffe's [1, 1, found, 7] as OpenCV gives it: `most` rows for each image, with all the zeros at the end."""
+    """Caffe's [1, 1, found, 7] as OpenCV gives it: image by image, best first, then zeros up to `most` for each."""
     rows = g.Squeeze(found, [0, 1])
+    # The second sort keeps the order of the first among the rows of one image.
+    for column, sign in ((2, 1.0), (0, -1.0)):
+        _, order = g.top_k(g.Gather(rows, column, axis=1) * sign, g.size(rows, 0))
+        rows = g.Gather(rows, order, axis=0)
     rows = g.Where(g.GreaterOrEqual(g.slice(rows, 1, 1, 2), 0.0), rows, 0.0)
     rows = g.Concat(rows, g.full([images * most, 7], 0.0), axis=0)
     return g.Unsqueeze(g.Gather(rows, g.arange(images * most), axis=0), [0, 1])

@@ -1,0 +1,59 @@
+import json
+
+import pytest
+
+from cases import ROOT
+from nets import inputs, layer, write_net
+from running import cli
+
+EXAMPLE = ROOT / "examples" / "shapes-ssd"
+CONVOLUTION = layer("conv", "Convolution", params="convolution_param { num_output: 2 kernel_size: 3 pad: 1 }")
+DENSE = layer("fc", "InnerProduct", "conv", "inner_product_param { num_output: 2 }")
+
+
+def summary_of(tmp_path, text, *flags):
+    result = cli("convert", *write_net(tmp_path, text), "--random-weights", "-o", tmp_path / "model.onnx", *flags)
+    assert result.exit_code == 0
+    return result
+
+
+def test_json_is_all_that_stdout_holds(tmp_path):
+    result = summary_of(tmp_path, inputs(data=(1, 3, 32, 32)) + CONVOLUTION, "--json", "--dynamic", "batch")
+    summary, path = json.loads(result.stdout), tmp_path / "model.onnx"
+    assert summary["files"] == [{"path": str(path), "bytes": path.stat().st_size}]
+    assert summary["outputs"] == [{"name": "conv", "shape": ["batch", 2, 32, 32], "type": "float32"}]
+    (warning,) = summary["warnings"]
+    assert "random" in warning and warning in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("side", "layers", "flags", "is_suggested"),
+    [
+        (1, CONVOLUTION, [], True),
+        (1, CONVOLUTION, ["--dynamic", "spatial"], False),
+        (1, CONVOLUTION, ["--target", "opencv"], False),
+        (12, CONVOLUTION + DENSE, [], False),
+        (224, CONVOLUTION, [], False),
+    ],
+)
+def test_a_placeholder_size_suggests_dynamic(tmp_path, side, layers, flags, is_suggested):
+    text = summary_of(tmp_path, inputs(data=(1, 3, side, side)) + layers, *flags).stdout
+    assert ("--dynamic spatial" in text) == is_suggested
+
+
+def test_a_second_stage_suggests_its_regions_as_an_output(tmp_path):
+    text = inputs(scores=(1, 2, 4, 5), deltas=(1, 4, 4, 5), im_info=(1, 3))
+    text += layer("proposal", "Proposal", "scores deltas im_info", "proposal_param { ratio: 1 scale: 2 }", "rois")
+    text += layer("pool", "ROIPooling", "scores rois", "roi_pooling_param { pooled_h: 2 pooled_w: 2 }")
+    assert "convert with --outputs pool,rois" in summary_of(tmp_path, text).stdout
+    assert "--outputs" not in summary_of(tmp_path, text, "--outputs", "pool,rois").stdout
+
+
+def test_tensorrt_was_not_run(tmp_path):
+    text = summary_of(tmp_path, (EXAMPLE / "deploy.prototxt").read_text(), "--target", "tensorrt").stdout
+    assert "keep_count [1, 1, 1, 1] int32" in text and "TensorRT was not run" in text
+
+
+def test_help_is_grouped_by_topic():
+    before, precision = cli("convert", "--help").stdout.split("\nPrecision:\n")
+    assert "\nDestination:\n" in before and "--int8" in precision and "--int8" not in before
