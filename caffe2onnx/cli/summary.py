@@ -20,6 +20,7 @@ def summary_as_json(model: "Model", sizes: dict[Path, int]) -> dict[str, Any]:
         "nodes": len(model.skeleton.graph.node),
         "folded": model.folded,
         "inputs": [_described(value) for value in model.graph.inputs],
+        "smallest_inputs": _smallest_inputs(model),
         "outputs": [_described(value) for value in model.graph.outputs],
         "custom_operators": model.custom_operators,
         "notes": [note.text for note in model.notes if not note.is_warning],
@@ -32,6 +33,13 @@ def _described(value: "Value") -> dict[str, Any]:
     return {"name": value.name, "shape": value.shape, "type": str(value.dtype)}
 
 
+def _smallest_inputs(model: "Model") -> dict[str, list[int]] | None:
+    inputs, smallest = model.graph.inputs, model.graph.smallest_sizes
+    if not smallest or all(x.is_static for x in inputs):
+        return None
+    return {x.name: [smallest[size] if isinstance(size, str) else size for size in x.shape] for x in inputs}
+
+
 def show_summary(model: "Model", sizes: dict[Path, int]) -> None:
     show_notes(model.notes)
     facts = [f"opset {model.plan.options.opset}", plural(len(model.skeleton.graph.node), "node")]
@@ -42,6 +50,9 @@ def show_summary(model: "Model", sizes: dict[Path, int]) -> None:
     for label, values in (("input   ", model.graph.inputs), ("output  ", model.graph.outputs)):
         for value in values:
             say(printable(f"{value.name} {shape_text(value.shape)} {value.dtype}"), label)
+    if smallest := _smallest_inputs(model):
+        shapes = " and ".join(f"{name} {shape_text(shape)}" for name, shape in smallest.items())
+        say(printable(f"the smallest is {shapes}; at a size that does not fit, the model raises an error"), "sizes   ")
     if model.int8:
         _show_int8(model.int8)
     say(_how_to_run(model, next(iter(sizes))), "run     ")

@@ -9,6 +9,7 @@ import numpy as np
 from caffe2onnx import limits
 from caffe2onnx.caffe.net import Layer, Net
 from caffe2onnx.conversion.calling import call_converter
+from caffe2onnx.conversion.size_checks import add_size_checks
 from caffe2onnx.errors import Error, ShapeError, located, plural, quoted
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.finish import finish
@@ -36,7 +37,9 @@ def lower(
     for name in net.outputs:
         g.scope = name
         outputs[name] = g.cast(blobs[name])
-    return finish(g, net.name or "caffe", list(inputs.values()), outputs, blobs), replace(net, layers=layers)
+    smallest_sizes = add_size_checks(g, net, blobs)
+    graph = finish(g, net.name or "caffe", list(inputs.values()), outputs, blobs)
+    return replace(graph, smallest_sizes=smallest_sizes), replace(net, layers=layers)
 
 
 def graph_inputs(g: Builder, net: Net, dynamic: str | None = None) -> dict[str, Value]:

@@ -35,7 +35,7 @@ def with_yolo_heads(net: Net, cfg: Path, yolo_format: str, settings: Mapping[str
         if yolo_format == "rows":
             layer_type, bottoms = "Region", [blob, image] if head.is_yolo else [blob]
         else:
-            layer_type, bottoms = "YoloBox", [blob, sizes]
+            layer_type, bottoms = "YoloBox", [blob, sizes, image] if head.is_yolo else [blob, sizes]
             param = param.changed(downsample_ratio=_whole_stride(net, blob, shape) if head.is_yolo else 1)
         layers.append(Layer(f"{blob}/decode", layer_type, bottoms, tops, Message("LayerParameter", region_param=param)))
         notes.append(Note(f"{quoted(blob)} is decoded by the head on line {head.line} of {cfg.name}"))

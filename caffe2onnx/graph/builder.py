@@ -10,6 +10,7 @@ from caffe2onnx.graph.detections import Detections
 from caffe2onnx.graph.folding import MOST_ELEMENTS
 from caffe2onnx.graph.model import BOOL, INT64, ONNX_TYPES, Dim, DType, Graph, Size, Value
 from caffe2onnx.graph.nodes import NodeBuilder
+from caffe2onnx.graph.size_formulas import Condition, Requirement
 from caffe2onnx.options import OLDEST_BUILT_OPSET, Options
 from caffe2onnx.tensor import FLOAT, Array, Tensor
 
@@ -30,12 +31,23 @@ class Builder(NodeBuilder):
         self.pads_lists = False
         """Whether a list of proposals keeps that padding, so that the layers after it have fixed shapes too."""
         self.detections = Detections()
+        self.requirements: list[Requirement] = []
 
     @classmethod
     def for_options(cls, options: Options) -> "Builder":
         g = cls(max(options.opset, OLDEST_BUILT_OPSET), not options.is_for_onnxruntime)
         g.pads_suppression = options.target == "tensorrt"
         return g
+
+    def require(self, condition: Condition, need: str) -> bool:
+        """False if fixed sizes break the condition. One that depends on open sizes is left to the model to check.
+
+        `need` completes "the layer needs ..." in the model's error.
+        """
+        if isinstance(condition, int):
+            return condition == 0
+        self.requirements.append(Requirement(condition, self.scope, need))
+        return True
 
     def size(self, x: Value, axis: int) -> Size:
         dim = x.shape[axis]

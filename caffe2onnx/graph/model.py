@@ -156,6 +156,8 @@ class Graph:
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     """These three are what the passes have to add to the model's own."""
+    smallest_sizes: dict[str, int] = field(default_factory=dict)
+    """For each open size of the inputs, its value in the smallest input that fits. Empty where that is not known."""
 
 
 @dataclass(frozen=True)

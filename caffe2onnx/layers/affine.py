@@ -13,8 +13,8 @@ from caffe2onnx.caffe.traits import Traits
 from caffe2onnx.errors import ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import HALF, Dim, Value
-from caffe2onnx.layers.checks import axis_of, can_match, fixed_sizes, shown
-from caffe2onnx.layers.gates import is_gate_of, warn_of_gate
+from caffe2onnx.layers.checks import axis_of, can_match, fixed_sizes, must_match, shown
+from caffe2onnx.layers.gates import is_gate_of, require_same_shape_or_gate, warn_of_gate
 from caffe2onnx.layers.registry import INTERNAL, converts
 from caffe2onnx.tensor import FLOAT, Array, Tensor
 
@@ -114,7 +114,11 @@ def _aligned(g: Builder, layer: Layer, x: Value, operand: Value, axis: int) -> V
     start = axis_of(x, axis)
     if start <= 1 and is_gate_of(operand, x):
         warn_of_gate(layer)
+        require_same_shape_or_gate(g, x, operand, either=False)
         return operand
-    if not can_match(x.shape[start : start + operand.rank], operand.shape):
+    if start == 0 and can_match(x.shape, operand.shape):
+        require_same_shape_or_gate(g, x, operand, either=False)
+        return operand
+    if not must_match(g, x.shape[start : start + operand.rank], operand.shape, "operands whose shapes match"):
         raise ShapeError(f"the shape {shown(operand.shape)} does not match {shown(x.shape)} from axis {start}")
     return g.reshape(operand, [*g.sizes(operand), *[1] * (x.rank - start - operand.rank)])

@@ -14,7 +14,7 @@ from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import END, TOP_K_FILLER, Builder
 from caffe2onnx.graph.model import Value
 from caffe2onnx.graph.operators.suppression import surviving
-from caffe2onnx.layers.checks import can_match, fixed, require_axes, shown
+from caffe2onnx.layers.checks import ONE_GRID, builder_of, fixed, must_match, require_axes, shown
 from caffe2onnx.tensor import FLOAT, Array
 
 ONE_IMAGE = "one image at a time"
@@ -60,7 +60,7 @@ def require_grid(anchors: int, each: int, scores: Value, deltas: Value, hint: st
     """Each anchor has two scores and `each` deltas."""
     require_axes(scores)
     needed = [scores.shape[0], each * anchors, *scores.shape[2:]]
-    if fixed(scores, 1) != 2 * anchors or not can_match(deltas.shape, needed):
+    if fixed(scores, 1) != 2 * anchors or not must_match(builder_of(scores), deltas.shape, needed, ONE_GRID):
         raise ShapeError(
             f"{anchors} anchors need {2 * anchors} channels of scores and {each * anchors} of deltas on one grid, "
             f"but the bottoms have shapes {shown(scores.shape)} and {shown(deltas.shape)}",

@@ -1,5 +1,6 @@
 """Layers that combine several blobs, or reduce one."""
 
+import itertools
 import operator
 from functools import reduce
 
@@ -8,8 +9,8 @@ from caffe2onnx.caffe.traits import UNSAFE_IN_PLACE, Traits
 from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Value
-from caffe2onnx.layers.checks import axis_of, can_match, require_same_shape, shown
-from caffe2onnx.layers.gates import is_gate_of, warn_of_gate
+from caffe2onnx.layers.checks import axis_of, must_match, require_can_match, require_same_shape, shown
+from caffe2onnx.layers.gates import is_gate_of, require_same_shape_or_gate, warn_of_gate
 from caffe2onnx.layers.registry import converts
 
 
@@ -24,7 +25,9 @@ def eltwise(g: Builder, layer: Layer, x: Value, *more: Value) -> Value:
     if not more and param.operation != "SUM":
         raise Error(f"has 1 bottom; expected at least 2 for {param.operation}")
     full = [bottom for bottom in bottoms if not any(is_gate_of(bottom, other) for other in bottoms)]
-    require_same_shape(*full)
+    require_can_match(*full)
+    for a, b in itertools.combinations(bottoms, 2):
+        require_same_shape_or_gate(g, a, b)
     if len(full) < len(bottoms):
         warn_of_gate(layer)
     if param.coeff and (len(param.coeff) != len(bottoms) or param.operation == "PROD"):
@@ -40,7 +43,8 @@ def eltwise(g: Builder, layer: Layer, x: Value, *more: Value) -> Value:
 def axpy(g: Builder, layer: Layer, gate: Value, x: Value, shortcut: Value) -> Value:
     """SENet's fused gate: a per-channel factor, then the residual sum."""
     require_same_shape(x, shortcut)
-    if x.rank < 2 or not can_match(gate.shape, [*x.shape[:2], *[1] * (gate.rank - 2)]):
+    per_channel = [*x.shape[:2], *[1] * (gate.rank - 2)]
+    if x.rank < 2 or not must_match(g, gate.shape, per_channel, "one factor for each channel"):
         raise ShapeError(f"expected one factor for each channel of {shown(x.shape)}, found shape {shown(gate.shape)}")
     return g.reshape(gate, [*g.sizes(gate)[:2], *[1] * (x.rank - 2)]) * x + shortcut
 

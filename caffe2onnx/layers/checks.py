@@ -1,9 +1,15 @@
 """What Caffe demands of a layer's bottoms, said in Caffe's words."""
 
 from collections.abc import Sequence
+from typing import cast
 
 from caffe2onnx.errors import Error, ShapeError
+from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Dim, Value
+from caffe2onnx.graph.size_formulas import Term, equal
+
+ONE_SHAPE = "bottoms of one shape"
+ONE_GRID = "its bottoms on one grid"
 
 
 def shown(shape: Sequence[Dim]) -> str:
@@ -46,11 +52,28 @@ def pinned(what: str) -> Error:
     )
 
 
+def builder_of(x: Value) -> Builder:
+    return cast(Builder, x.builder)
+
+
+def must_match(g: Builder, a: Sequence[Dim | Term], b: Sequence[Dim | Term], need: str) -> bool:
+    """False if the shapes differ in rank or in a fixed size. The model checks the open ones, and reports `need`."""
+    return len(a) == len(b) and all(g.require(equal(x, y), need) for x, y in zip(a, b, strict=True))
+
+
 def can_match(a: Sequence[Dim], b: Sequence[Dim]) -> bool:
+    """For choosing between readings. It leaves open sizes unchecked, so a demand needs `must_match`."""
     return len(a) == len(b) and all(x == y or str in (type(x), type(y)) for x, y in zip(a, b, strict=True))
 
 
 def require_same_shape(first: Value, *others: Value) -> None:
+    require_can_match(first, *others)
+    for other in others:
+        must_match(builder_of(first), first.shape, other.shape, ONE_SHAPE)
+
+
+def require_can_match(first: Value, *others: Value) -> None:
+    """`require_same_shape`, for a layer that has a rule of its own for open sizes."""
     for other in others:
         if not can_match(first.shape, other.shape):
             raise ShapeError(

@@ -19,8 +19,9 @@ from caffe2onnx.graph.operators.detection_output import (
     detection_output_with_columns,
     with_one_blank_row,
 )
+from caffe2onnx.graph.size_formulas import count_of, equal, multiple_of, term
 from caffe2onnx.layers import made_up
-from caffe2onnx.layers.checks import can_match, fixed, require_axes, require_positive, shown
+from caffe2onnx.layers.checks import fixed, must_match, require_axes, require_positive, shown
 from caffe2onnx.layers.registry import INTERNAL, LITERAL, RECORDED, converts
 from caffe2onnx.layers.ssd_dialects import WHICH_SSD
 from caffe2onnx.layers.variants.textboxes import quadrilaterals, rotated_boxes
@@ -134,10 +135,11 @@ def _attributes(layer: Layer) -> dict[str, Any]:
 
 
 def _require_per_prior(g: Builder, name: str, blob: Value, each: int, locations: Value, priors: Value) -> None:
-    if blob.rank < 2 or not can_match(blob.shape[:1], locations.shape[:1]):
+    if blob.rank < 2 or not must_match(g, blob.shape[:1], locations.shape[:1], f"{name} for each image"):
         raise ShapeError(f"expected {name} for each image of {shown(locations.shape)}, found shape {shown(blob.shape)}")
-    found, corners = g.count(blob, 1), priors.shape[2]
-    if isinstance(found, int) and isinstance(corners, int) and (corners % 4 or found != corners // 4 * each):
+    found, corners = count_of(blob.shape[1:]), term(priors.shape[2])
+    need = f"{name} for each prior"
+    if not (g.require(multiple_of(corners, 4), "whole priors") and g.require(equal(found, corners // 4 * each), need)):
         raise ShapeError(
             f"{corners // 4} priors need {corners // 4 * each} {name} for each image, but there are {found}",
             "check num_classes, and that each PriorBox describes as many boxes as its convolutions predict.",

@@ -9,7 +9,8 @@ from caffe2onnx.caffe.traits import Traits, always, unmoved
 from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Size, Value
-from caffe2onnx.layers.checks import axis_of, can_match, fixed, pinned, require_positive, shown
+from caffe2onnx.graph.size_formulas import at_least, multiple_of
+from caffe2onnx.layers.checks import axis_of, fixed, must_match, pinned, require_positive, shown
 from caffe2onnx.layers.registry import INTERNAL, converts
 
 
@@ -104,7 +105,8 @@ def _axis_or_legacy_dim(x: Value, param: Message, legacy: str) -> int:
 def concat(g: Builder, layer: Layer, x: Value, *more: Value) -> Value:
     axis = _axis_or_legacy_dim(x, layer.concat_param, "concat_dim")
     for other in more:
-        if not can_match([*x.shape[:axis], "any", *x.shape[axis + 1 :]], other.shape):
+        rests = [[*shape[:axis], *shape[axis + 1 :]] for shape in (x.shape, other.shape)]
+        if other.rank != x.rank or not must_match(g, rests[0], rests[1], f"bottoms that differ only on axis {axis}"):
             raise ShapeError(
                 f"bottoms of shape {shown(x.shape)} and {shown(other.shape)} differ on an axis other than {axis}",
                 "check the input's shape; some nets take only certain sizes.",
@@ -123,11 +125,11 @@ def slice_(g: Builder, layer: Layer, x: Value) -> list[Value]:
     size, points = g.size(x, axis), param.slice_point
     if count == 1 and not points:
         return [x]
-    if isinstance(size, int) and not points and size % count:
+    if not points and not g.require(multiple_of(x.shape[axis], count), f"a size that divides into {count} parts"):
         raise ShapeError(f"axis {axis}, of size {size}, does not divide evenly among {count} tops")
     if points and (len(points) != count - 1 or sorted({0, *points}) != [0, *points]):
         raise Error(f"slice_point is {points}; expected {count - 1} ascending positions for {count} tops")
-    if isinstance(size, int) and points and points[-1] >= size:
+    if points and not g.require(at_least(x.shape[axis], points[-1] + 1), "its slice_point inside the bottom"):
         raise ShapeError(f"slice_point {points[-1]} lies outside axis {axis}, of size {size}")
     edges: list[Size] = [0, *(points or (size // count * part for part in range(1, count))), size]
     return g.op("Split", x, [stop - start for start, stop in itertools.pairwise(edges)], axis=axis, outputs=count)

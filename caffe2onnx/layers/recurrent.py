@@ -10,7 +10,7 @@ from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Value
 from caffe2onnx.layers import made_up
-from caffe2onnx.layers.checks import can_match, fixed_sizes, require_positive, shown
+from caffe2onnx.layers.checks import fixed_sizes, must_match, require_positive, shown
 from caffe2onnx.layers.registry import converts
 
 _LIMITS = "without `expose_hidden`, each run starts from a state of zeros"
@@ -64,13 +64,13 @@ def _recur(
     if len(more) - exposed not in (0, 1):
         raise Error(f"takes {2 + exposed} bottoms, or one more for a static input, but has {2 + len(more)}")
     statics, given = more[: len(more) - exposed], more[len(more) - exposed :]
-    if x.rank < 2 or not can_match(x.shape[:2], continues.shape):
+    if x.rank < 2 or not must_match(g, x.shape[:2], continues.shape, "a flag for each time and sequence"):
         raise ShapeError(
             f"expected bottoms [T, N, ...] and [T, N], found {shown(x.shape)} and {shown(continues.shape)}"
         )
     times, streams = g.sizes(x)[:2]
     for state in given:
-        if not can_match(state.shape, [1, x.shape[1], size]):
+        if not must_match(g, state.shape, [1, x.shape[1], size], "a state for each sequence"):
             raise ShapeError(f"expected a state of shape {shown([1, x.shape[1], size])}, found {shown(state.shape)}")
     filler = param.get("weight_filler")
     blobs = take_weights(

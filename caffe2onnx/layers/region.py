@@ -10,8 +10,9 @@ from caffe2onnx.errors import Error, ShapeError, quoted
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Value
 from caffe2onnx.graph.operators.yolo import ClassActivation, region, yolo_box
+from caffe2onnx.graph.size_formulas import term
 from caffe2onnx.layers import made_up
-from caffe2onnx.layers.checks import can_match, fixed, require_axes, require_positive, shown
+from caffe2onnx.layers.checks import fixed, must_match, require_axes, require_positive, shown
 from caffe2onnx.layers.layout import flatten
 from caffe2onnx.layers.registry import INTERNAL, RECORDED, converts
 
@@ -82,13 +83,16 @@ def region_yolo(g: Builder, layer: Layer, x: Value) -> Value:
     origin=INTERNAL,
     traits=Traits(decision="rounded", made_up_bottom=made_up.by_position({0: made_up.logits, 1: made_up.image_sizes})),
 )
-def boxes_in_pixels(g: Builder, layer: Layer, x: Value, image_size: Value) -> list[Value]:
-    """What --yolo-format boxes appends."""
+def boxes_in_pixels(g: Builder, layer: Layer, x: Value, image_size: Value, image: Value | None = None) -> list[Value]:
+    """What --yolo-format boxes appends. `image` is there where the anchors are in its pixels."""
     param = layer.region_param
     anchors = _anchors(param)
     require_head(x, len(anchors) // 2, param.classes, param.coords)
-    if not can_match(image_size.shape, [x.shape[0], 2]):
+    if not must_match(g, image_size.shape, [x.shape[0], 2], "a height and a width for each image"):
         raise ShapeError(f"expected a height and a width for each image, found shape {shown(image_size.shape)}")
+    if image is not None:
+        covered = [term(cells) * param.downsample_ratio for cells in x.shape[2:]]
+        must_match(g, image.shape[2:], covered, f"an input that is a multiple of {param.downsample_ratio}")
     return yolo_box(
         g,
         x,

@@ -6,7 +6,7 @@ from caffe2onnx.caffe.traits import Traits
 from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import UNFUSED_ZERO, Builder
 from caffe2onnx.graph.model import Value
-from caffe2onnx.layers.checks import axis_of, can_match, require_axes, shown
+from caffe2onnx.layers.checks import axis_of, must_match, require_axes, shown
 from caffe2onnx.layers.registry import LITERAL, converts
 
 
@@ -76,6 +76,6 @@ def padding(g: Builder, layer: Layer, x: Value) -> Value:
 )
 def repeated_over_plane(g: Builder, layer: Layer, x: Value, like: Value) -> Value:
     require_axes(like)
-    if not can_match(x.shape[2:], [1, 1]):
+    if not must_match(g, x.shape[2:], [1, 1], "a first bottom of one value for each channel"):
         raise ShapeError(f"expected a first bottom of one value for each channel, found shape {shown(x.shape)}")
     return g.Expand(x, [1, 1, *g.sizes(like)[2:]], shape=[*x.shape[:2], *like.shape[2:]])

@@ -9,6 +9,7 @@ from caffe2onnx.caffe.traits import Traits
 from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import INT64, Size, Value
+from caffe2onnx.graph.size_formulas import multiple_of
 from caffe2onnx.layers import made_up
 from caffe2onnx.layers.checks import fixed, require_axes, require_positive, require_same_shape, shown
 from caffe2onnx.layers.registry import LITERAL, RECORDED, converts
@@ -128,9 +129,8 @@ def _to_depth(g: Builder, x: Value, stride: int, dialects: frozenset[str]) -> Va
     require_positive(stride=stride)
     images, channels, height, width = g.size(x, 0), fixed(x, 1), g.size(x, 2), g.size(x, 3)
     is_darknet = not dialects & {"space-to-depth-reorg", "ncnn-reorg"}
-    if any(isinstance(size, int) and size % stride for size in (height, width)) or (
-        is_darknet and channels % stride**2
-    ):
+    are_whole = all(g.require(multiple_of(size, stride), f"whole blocks of {stride}") for size in x.shape[2:])
+    if not are_whole or (is_darknet and channels % stride**2):
         raise ShapeError(f"stride {stride} does not divide the shape {shown(x.shape)} into whole blocks")
     rows, columns = height // stride, width // stride
     # Darknet reads its input as if it had a quarter of the channels at twice the size: no true space-to-depth.

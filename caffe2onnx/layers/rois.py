@@ -5,9 +5,10 @@ import numpy as np
 from caffe2onnx.errors import ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import INT64, Value
+from caffe2onnx.graph.size_formulas import count_of, equal
 from caffe2onnx.layers import made_up
 from caffe2onnx.layers.anchors import box_sizes
-from caffe2onnx.layers.checks import can_match, shown
+from caffe2onnx.layers.checks import builder_of, must_match, shown
 
 SECOND_STAGE_BOTTOMS = made_up.by_position(
     {0: made_up.regions_of_picture, 2: made_up.probabilities, 3: made_up.usual_image_info}
@@ -17,14 +18,14 @@ SECOND_STAGE_BOTTOMS = made_up.by_position(
 
 def rows_of(g: Builder, blob: Value, width: int, name: str) -> Value:
     """[count, width], from a blob that may have further axes of size 1. The count may be 0 at run time."""
-    if blob.rank < 2 or not can_match([g.dim(g.count(blob, 1))], [width]):
+    if blob.rank < 2 or not g.require(equal(count_of(blob.shape[1:]), width), f"{name} of {width} values each"):
         raise ShapeError(f"expected {name} of shape [count, {width}], found {shown(blob.shape)}")
     return blob if blob.shape[1:] == (width,) else g.Reshape(blob, [0, width])
 
 
 def require_one_row_each(rois: Value, *others: Value) -> None:
     for other in others:
-        if not can_match(other.shape[:1], rois.shape[:1]):
+        if not must_match(builder_of(rois), other.shape[:1], rois.shape[:1], "a row for each region"):
             raise ShapeError(f"expected a row for each region of {shown(rois.shape)}, found shape {shown(other.shape)}")
 
 

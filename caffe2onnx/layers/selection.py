@@ -8,8 +8,9 @@ from caffe2onnx.caffe.traits import Bottom, Traits, always
 from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import INT64, Value
+from caffe2onnx.graph.size_formulas import at_least
 from caffe2onnx.layers import made_up
-from caffe2onnx.layers.checks import axis_of, can_match, fixed, require_axes, require_positive, shown
+from caffe2onnx.layers.checks import axis_of, fixed, must_match, require_axes, require_positive, shown
 from caffe2onnx.layers.registry import RECORDED, converts
 from caffe2onnx.tensor import Array
 
@@ -36,7 +37,8 @@ def arg_max(g: Builder, layer: Layer, x: Value) -> Value:
 def _largest(g: Builder, x: Value, count: int, axis: int) -> tuple[Value, Value]:
     """Caffe breaks ties toward the higher index."""
     require_positive(top_k=count)
-    if isinstance(size := g.size(x, axis), int) and count > size:
+    size = g.size(x, axis)
+    if not g.require(at_least(x.shape[axis], count), f"{count} values to choose from"):
         raise ShapeError(f"top_k is {count}, but there are only {size} values to choose from")
     if count == 1:
         return g.reduce("Max", x, [axis]), g.cast(g.ArgMax(x, axis=axis, select_last_index=1))
@@ -69,7 +71,8 @@ def filter_(g: Builder, layer: Layer, x: Value, *more: Value) -> list[Value]:
     bottoms = [x, *more]
     blobs, selector = bottoms[:-1], bottoms[-1]
     for blob in blobs:
-        if not blob.rank or not can_match(selector.shape, [blob.shape[0], *[1] * (selector.rank - 1)]):
+        flags = [*blob.shape[:1], *[1] * (selector.rank - 1)]
+        if not blob.rank or not must_match(g, selector.shape, flags, "one flag for each item"):
             raise ShapeError(f"expected one flag for each item of {shown(blob.shape)}, found {shown(selector.shape)}")
     kept = g.indices_where(selector)
     return [g.Gather(blob, kept, axis=0) for blob in blobs]

@@ -4,7 +4,8 @@ from caffe2onnx.caffe.net import Layer
 from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Value
-from caffe2onnx.layers.checks import axis_of, can_match, shown
+from caffe2onnx.graph.size_formulas import count_of, equal
+from caffe2onnx.layers.checks import axis_of, shown
 from caffe2onnx.layers.normalize import scaled_to_unit_length
 from caffe2onnx.layers.registry import converts
 
@@ -30,6 +31,7 @@ def channel_scale(g: Builder, layer: Layer, x: Value, factors: Value) -> Value:
     if layer.channel_scale_param.global_scale:
         raise Error("global_scale is not supported")
     sizes = [g.size(x, 0), *(1 if axis == 1 else g.size(x, axis) for axis in range(axis_of(x, 1), x.rank))]
-    if not can_match([g.dim(g.count(factors))], [g.dim(sizes[0] * g.count(x, 2))]):
+    positions = count_of([x.shape[0], *x.shape[2:]])
+    if not g.require(equal(count_of(factors.shape), positions), "a factor for each position"):
         raise ShapeError(f"expected a factor for each position of {shown(x.shape)}, found shape {shown(factors.shape)}")
     return x * g.reshape(factors, sizes) if layer.channel_scale_param.do_forward else x

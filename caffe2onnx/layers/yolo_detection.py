@@ -12,7 +12,7 @@ from caffe2onnx.graph.operators.detection_output import detection_rows
 from caffe2onnx.graph.operators.suppression import survivor_mask
 from caffe2onnx.graph.operators.yolo import ClassActivation, region
 from caffe2onnx.layers import made_up
-from caffe2onnx.layers.checks import can_match, fixed_sizes, require_positive, shown
+from caffe2onnx.layers.checks import fixed_sizes, must_match, require_positive, shown
 from caffe2onnx.layers.region import anchor_pairs, require_head
 from caffe2onnx.layers.registry import converts
 from caffe2onnx.tensor import FLOAT
@@ -27,7 +27,7 @@ def yolo_v2_detections(g: Builder, layer: Layer, x: Value, second: Value | None 
     heads = []
     for head in filter(None, (x, second)):
         require_head(head, param.num_box, param.num_classes, param.coords)
-        if not can_match(head.shape[2:3], head.shape[3:]):
+        if not must_match(g, head.shape[2:3], head.shape[3:], "a square grid"):
             raise ShapeError(f"its fork reads only square grids, but the bottom has shape {shown(head.shape)}")
         anchors = anchor_pairs(param.biases, range(param.num_box))
         heads.append(region(g, head, g.sizes(head)[2:], anchors, param.num_classes, ClassActivation.SOFTMAX))

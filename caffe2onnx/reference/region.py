@@ -30,7 +30,7 @@ def region_yolo(layer: Layer, x: Array) -> Array:
 
 
 @computes("YoloBox")
-def yolo_box(layer: Layer, x: Array, image_sizes: Array) -> list[Array]:
+def yolo_box(layer: Layer, x: Array, image_sizes: Array, _image: Array | None = None) -> list[Array]:
     """Paddle's yolo_box."""
     param = layer.region_param
     cells = _cells_of_head(param, x, np.multiply(x.shape[:1:-1], param.downsample_ratio))

@@ -13,12 +13,14 @@ from caffe2onnx.errors import Error, ShapeError, quoted
 from caffe2onnx.graph.builder import END, TOP_K_FILLER, Builder
 from caffe2onnx.graph.model import INT64, Size, Value
 from caffe2onnx.graph.operators.suppression import marked, survivors
+from caffe2onnx.graph.size_formulas import multiple_of
 from caffe2onnx.layers.anchors import box_sizes
-from caffe2onnx.layers.checks import can_match, fixed, require_axes, require_positive, shown
+from caffe2onnx.layers.checks import ONE_GRID, fixed, must_match, require_axes, require_positive, shown
 from caffe2onnx.layers.forks.cascade_rcnn import denormalized
 from caffe2onnx.layers.registry import converts
 from caffe2onnx.tensor import FLOAT, Array
 
+_ONE_BATCH = "as many images in each bottom"
 _LIMITS = "`nms_type` IOMU and IOFU are a Loop"
 _TRAITS = Traits(blocks=["bbox_reg_param"], decision="rows")
 _NMS_TYPES = ("IOU", "IOMU", "IOFU")
@@ -43,7 +45,7 @@ def box_output(g: Builder, layer: Layer, first: Value, *others: Value) -> list[V
     for x, width, height, stride in zip(bottoms, param.field_w, param.field_h, param.downsample_rate, strict=True):
         require_axes(x)
         classes = fixed(x, 1) - 4
-        if classes < 2 or not can_match(x.shape[:2], first.shape[:2]):
+        if classes < 2 or not must_match(g, x.shape[:2], first.shape[:2], _ONE_BATCH):
             raise ShapeError(
                 f"expected at least 2 scores and 4 deltas at each cell, for as many images and classes as in "
                 f"{shown(first.shape)}, but found shape {shown(x.shape)}"
@@ -72,23 +74,22 @@ def box_group_output(g: Builder, layer: Layer, first: Value, *others: Value) -> 
         if not group.field_w or len(group.field_w) != len(group.field_h):
             raise Error("each box_group_param needs as many values of field_w as of field_h, and at least one")
         anchors = np.column_stack([group.field_w, group.field_h])
-        _require_group(len(anchors), probabilities, deltas)
+        _require_group(g, len(anchors), probabilities, deltas)
         scores = 1.0 - _by_anchor(g, g.slice(probabilities, 1, 0, 1), len(anchors))
         low, sizes = _decoded(g, layer, param, _by_anchor(g, deltas, len(anchors)), anchors, group.stride)
         # The far edge is limited to the image's size, and not to its last pixel.
         corners = g.Concat(g.Relu(low), g.Min(low + sizes - 1.0, _image_size(g, deltas, group.stride)), axis=4)
         grids.append(_listed(g, _Boxes(corners, box_sizes(g, corners), scores)))
-    if not all(can_match(grid.scores.shape[:1], grids[0].scores.shape[:1]) for grid in grids):
+    if not all(must_match(g, grid.scores.shape[:1], grids[0].scores.shape[:1], _ONE_BATCH) for grid in grids):
         raise ShapeError("its groups hold different numbers of images")
     return _proposals(g, layer, param, _joined(g, grids), pixel=1)
 
 
-def _require_group(anchors: int, probabilities: Value, deltas: Value) -> None:
+def _require_group(g: Builder, anchors: int, probabilities: Value, deltas: Value) -> None:
     require_axes(probabilities)
     batch = probabilities.shape[0]
-    if (isinstance(batch, int) and batch % anchors) or not can_match(
-        deltas.shape, [batch, 4, *probabilities.shape[2:]]
-    ):
+    has_whole_images = g.require(multiple_of(batch, anchors), f"{anchors} anchors for each image as the batch")
+    if not (has_whole_images and must_match(g, deltas.shape, [batch, 4, *probabilities.shape[2:]], ONE_GRID)):
         raise ShapeError(
             f"expected probabilities and 4 deltas on one grid, with {anchors} anchors for each image as the batch, "
             f"but found shapes {shown(probabilities.shape)} and {shown(deltas.shape)}"

@@ -12,7 +12,7 @@ from caffe2onnx.errors import Error, ShapeError, quoted
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import INT64, Size, Value
 from caffe2onnx.layers import made_up
-from caffe2onnx.layers.checks import can_match, fixed, require_axes, shown
+from caffe2onnx.layers.checks import ONE_GRID, fixed, must_match, require_axes, shown
 from caffe2onnx.layers.forks.rectangle_groups import DOUBLE, Rectangles, grouped
 from caffe2onnx.layers.registry import RECORDED, converts
 from caffe2onnx.tensor import FLOAT
@@ -55,9 +55,8 @@ def clustered_detections(g: Builder, layer: Layer, coverage: Value, offsets: Val
     """For each class, [images, 50, 5]: corners and the logarithm of the number of cells, and then rows of zeros."""
     settings, passes_corners = _settings(layer), "detectnet-0.15" in layer.dialects
     require_axes(coverage)
-    if fixed(coverage, 1) != settings.classes or not can_match(
-        offsets.shape, [coverage.shape[0], 4, *coverage.shape[2:]]
-    ):
+    needed = [coverage.shape[0], 4, *coverage.shape[2:]]
+    if fixed(coverage, 1) != settings.classes or not must_match(g, offsets.shape, needed, ONE_GRID):
         raise ShapeError(
             f"expected the coverage of {settings.classes} classes and 4 offsets on one grid, "
             f"found shapes {shown(coverage.shape)} and {shown(offsets.shape)}"

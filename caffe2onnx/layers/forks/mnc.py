@@ -10,7 +10,7 @@ from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Value
 from caffe2onnx.layers import made_up
 from caffe2onnx.layers.anchors import ONE_IMAGE, clipped, image_information, moved_boxes
-from caffe2onnx.layers.checks import can_match, fixed_sizes, require_axes, require_positive, shown
+from caffe2onnx.layers.checks import fixed_sizes, must_match, require_axes, require_positive, shown
 from caffe2onnx.layers.forks.taps import Taps, is_on_map, linear_taps, resampled, scaled_size
 from caffe2onnx.layers.proposal_settings import note_assumed_limits, proposal_settings
 from caffe2onnx.layers.proposals import suppressed_proposals
@@ -62,7 +62,7 @@ def stage_bridge(g: Builder, layer: Layer, rois: Value, deltas: Value, scores: V
 @converts("MaskPooling", origin="MNC", precision="either")
 def mask_pooling(g: Builder, layer: Layer, x: Value, mask: Value) -> Value:
     require_axes(x)
-    if not can_match(mask.shape, [x.shape[0], 1, *x.shape[2:]]):
+    if not must_match(g, mask.shape, [x.shape[0], 1, *x.shape[2:]], "a mask of its first bottom's size"):
         raise ShapeError(f"expected a mask of one channel for {shown(x.shape)}, found shape {shown(mask.shape)}")
     return x * mask
 

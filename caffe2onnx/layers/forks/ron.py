@@ -7,8 +7,9 @@ from caffe2onnx.caffe.param_str import written_settings
 from caffe2onnx.errors import Error, ShapeError, quoted
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Value
+from caffe2onnx.graph.size_formulas import count_of
 from caffe2onnx.layers.anchors import generated_anchors, moved_anchors, require_grid
-from caffe2onnx.layers.checks import can_match, require_axes, shown
+from caffe2onnx.layers.checks import must_match, require_axes, shown
 from caffe2onnx.layers.registry import converts
 
 _BASE_SIZE = 32
@@ -29,8 +30,8 @@ def ron_detections(g: Builder, layer: Layer, objectness: Value, scores: Value, d
     require_grid(count, 4, objectness, deltas, "RON has two scales of five ratios.")
     require_axes(scores)
     images, _, rows, columns = g.sizes(objectness)
-    needed = [g.dim(size) for size in (images, classes, rows * columns * count)]
-    if not can_match([*scores.shape[:2], g.dim(g.count(scores, 2))], needed):
+    needed = (objectness.shape[0], classes, count_of(objectness.shape[2:]) * count)
+    if not must_match(g, [*scores.shape[:2], count_of(scores.shape[2:])], needed, "scores for each anchor"):
         raise ShapeError(
             f"expected scores of {classes} classes for each of {count} anchors on the grid of "
             f"{shown(objectness.shape)}, found shape {shown(scores.shape)}"

@@ -1,0 +1,1 @@
+"""Makes a model with open sizes raise an error at each size that a static conversion refuses."""
