@@ -5,7 +5,7 @@ from caffe2onnx.caffe.net import Layer
 from caffe2onnx.caffe.traits import Traits
 from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import Builder
-from caffe2onnx.graph.model import Value
+from caffe2onnx.graph.model import Size, Value
 from caffe2onnx.layers.checks import fixed, require_axes, require_positive, require_same_shape, shown
 from caffe2onnx.layers.registry import LITERAL, converts
 
@@ -67,7 +67,7 @@ def _cost_volume(g: Builder, param: Message, a: Value, b: Value, downs: range, r
 def _framed(g: Builder, x: Value, before: list[int], after: list[int]) -> Value:
     """Pads each side of the planes with zeros, or cuts it where the amount is negative."""
     x = g.pad(x, [max(amount, 0) for amount in before], [max(amount, 0) for amount in after])
-    spans = {}
+    spans: dict[int, tuple[Size, Size]] = {}
     for axis, start, end in zip((2, 3), before, after, strict=True):
         spans[axis] = (max(-start, 0), g.size(x, axis) + (min(start, 0) + min(end, 0)))
     return g.window(x, spans)

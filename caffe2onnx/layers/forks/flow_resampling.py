@@ -23,7 +23,7 @@ def resample(g: Builder, layer: Layer, x: Value, like: Value | None = None) -> V
         raise Error("type is AREA, which its fork does not implement", "pass --set LAYER.resample_param.type=LINEAR")
     (height, width), (rows, columns) = _plane(x), _wanted(like, height=param.height, width=param.width)
     down, across = np.float32(height) / np.float32(rows), np.float32(width) / np.float32(columns)
-    smooths = param.antialias and max(down, across) > 1
+    smooths = bool(param.antialias and max(down, across) > 1)
     # Each axis takes its half-pixel term from the other.
     return filtered(
         g,
