@@ -57,6 +57,40 @@ caffe2onnx convert test.prototxt zf.caffemodel --set FrcnnProposal.feat_stride=1
 CRF-as-RNN's `MultiStageMeanfield` has no practical form in standard operators. Cut the net before it, as the error
 says, and run the CRF on those outputs.
 
+### Optical flow
+
+The deploy files of FlowNet, PWC-Net and LiteFlowNet are templates. Fill in `$TARGET_WIDTH` and the like as their own
+scripts do, and give the pictures' shapes with `--input-shape` where a data layer reads them. `DataAugmentation` and
+`Resample` then become part of the model, so it takes pictures of that size as they are.
+
+### Quantised nets
+
+Every model computes in floating point. Where a fork rounds, so does the model, at the same places.
+
+- **Ristretto** rounds each layer's bottom, weights and top. The bottom is rounded in place, so layers that read that
+  blob later see the rounded values.
+- **HWGQ** has binary weights, and `Quant`'s levels.
+- **Xilinx's Vitis AI** rounds in `FixedNeuron` and the `...Fixed` layers.
+- **Xilinx's ML Suite** (`ConvolutionRistretto` with `th_layer_in`) is refused. For the net without rounding, pass
+  `--set ConvolutionRistretto.type=Convolution`.
+- **Intel and TI** put a `quantization_param` on ordinary layers. It is ignored, with a warning.
+- **TI's `quantize: true`** is ignored with a warning too, which gives that fork's first pass. Its later passes round to
+  ranges that it learns from the inputs so far.
+
+A sum at a rounding boundary can fall on either side of it, depending on the order of its terms. At 16 bits, or with
+`MINIFLOAT`, a few values of a Ristretto layer can therefore differ by one step between two runtimes.
+
+### Where a fork has no single result
+
+- **`Convolution` with a `tf_pad: SAME` that asks for a negative padding** is refused. The fork's top shrinks with every
+  pass, and is partly computed from unwritten memory. Its recorded case is in `tests/conformance/undefined`.
+- **`Lstm` with several sequences** gives the GPU's result. On a CPU, all three forks add sequence 0's recurrent term to
+  every sequence.
+- **happynear's L2 `Normalize`** has the CPU's ε of 1e-6, where the GPU's is 1e-12.
+- **`Unpooling` with `AVE` or `TILE`** gives the GPU's result. On a CPU, each pass adds to the last one's top.
+- **`Correlation1D` with `single_direction: -1`** reads just before its buffer in the first row. The model takes 0
+  there, as the fork does in every other row.
+
 ## Inputs, data layers and losses
 
 `Input` layers and the `input` fields become the model's inputs. So do the tops of data layers, with the shape that

@@ -10,8 +10,10 @@ from caffe2onnx.caffe.traits import ELEMENTWISE, Traits, always
 from caffe2onnx.errors import Error
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Value
+from caffe2onnx.layers import made_up
 from caffe2onnx.layers.checks import axis_of, fixed, require_positive
 from caffe2onnx.layers.registry import LITERAL, RECORDED, converts
+from caffe2onnx.layers.variants.short_softmax import made_up_lengths, without_spare_entries
 
 
 def rectified(g: Builder, x: Value, slope: float) -> Value:
@@ -159,6 +161,12 @@ def dropout(g: Builder, layer: Layer, x: Value) -> Value:
     return x if param.scale_train else x * float(1 - param.dropout_ratio)
 
 
-@converts("Softmax", traits=ELEMENTWISE)
-def softmax(g: Builder, layer: Layer, x: Value) -> Value:
-    return g.Softmax(x, axis=axis_of(x, layer.softmax_param.axis))
+@converts(
+    "Softmax",
+    origin="BVLC; peteanderson80/caffe for lengths as the second bottom",
+    checked_against=f"{RECORDED}; a second bottom against {LITERAL}",
+    traits=Traits(keeps_shape=True, made_up_bottom=made_up.by_position({1: made_up_lengths})),
+)
+def softmax(g: Builder, layer: Layer, x: Value, lengths: Value | None = None) -> Value:
+    axis = axis_of(x, layer.softmax_param.axis)
+    return g.Softmax(x if lengths is None else without_spare_entries(g, x, axis, lengths), axis=axis)

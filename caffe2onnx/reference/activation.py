@@ -108,5 +108,10 @@ def dropout(layer: Layer, x: Array) -> Array:
 
 
 @computes("Softmax")
-def softmax(layer: Layer, x: Array) -> Array:
-    return normalised_exponentials(x, layer.softmax_param.axis)
+def softmax(layer: Layer, x: Array, lengths: Array | None = None) -> Array:
+    axis = layer.softmax_param.axis
+    if lengths is not None:
+        rows = np.moveaxis(x, axis, -1)
+        counts = np.arange(rows.shape[-1]) < lengths.reshape(*rows.shape[:-1], 1)
+        x = np.moveaxis(np.where(counts, rows, -np.inf), -1, axis)
+    return normalised_exponentials(x, axis)

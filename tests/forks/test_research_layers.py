@@ -138,3 +138,11 @@ def test_a_leaky_relus_mask_marks_only_what_is_positive(tmp_path):
 def test_a_filter_of_channels_must_keep_as_many_as_it_says(tmp_path):
     text = layer("out", "Filter", params="filter_param { num_output: 1 }")
     check_refused(tmp_path, text, {"data": X}, "its weights keep 2 channels", {"out": [[1, 0, 2]]})
+
+
+def test_softmax_over_as_many_entries_as_its_second_bottom_says(tmp_path):
+    lengths, want = np.arange(40).reshape(2, 4, 5) % 3 + 1, np.zeros(X.shape)
+    for n, i, j in np.ndindex(lengths.shape):
+        powers = np.exp(X[n, : lengths[n, i, j], i, j])
+        want[n, : len(powers), i, j] = powers / powers.sum()
+    check(tmp_path, layer("out", "Softmax", "x lengths"), {"x": X, "lengths": lengths.reshape(2, 20)}, want)
