@@ -1,6 +1,7 @@
 """What a user's file or option can cause, and how names from a model are shown."""
 
 import difflib
+import shlex
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from os import PathLike
@@ -53,6 +54,11 @@ def printable(text: str) -> str:
 
 def quoted(name: str) -> str:
     return f'"{printable(name if len(name) <= 200 else name[:200] + "...")}"'
+
+
+def as_argument(text: str) -> str:
+    """As it would be typed in a shell, for a hint that holds a name from the model."""
+    return shlex.quote(printable(text))
 
 
 def listed(names: Iterable[str], most: int = 8) -> str:

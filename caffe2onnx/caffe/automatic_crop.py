@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 
 from caffe2onnx.caffe.net import Layer, Net, Note
-from caffe2onnx.errors import Error, located
+from caffe2onnx.errors import Error
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ def with_crop_offsets(net: Net, is_v1: bool) -> Net:
     for layer in net.layers:
         bottoms = [positions.get(bottom) or _Position(bottom) for bottom in layer.bottoms]
         if layer in crops and len(bottoms) == 2:
-            with located(net.place(layer)):
+            with net.errors_at(layer):
                 is_automatic = layer.traits.aligns_bottoms == "always" or "auto-crop" in net.dialects
                 layer = (_aligned if is_automatic else _at_offset_zero)(layer, *bottoms)
         moved = _through(layer, bottoms[0]) if bottoms else None

@@ -22,6 +22,8 @@ class Dialect:
     meaning: str
     shows_in_shapes: bool = False
     """It is inferred if it alone makes the net's blobs fit together."""
+    is_unlikely: bool = False
+    """A wrong input size is as good an explanation, so inferring it is a warning."""
     evidence: Callable[[Net], str | None] | None = None
     """What in the net's layers or stored weights reveals it, if anything does."""
     suspicion: Callable[[Net], str | None] | None = None

@@ -25,7 +25,7 @@ def with_dialects_of_schema(net: Net, fork: Schema | None, may_answer: Callable[
 
 
 def with_inferred(net: Net, dialect: Dialect, how: str) -> Net:
-    note = Note(f"inferred the dialect {dialect.name} {how}: {dialect.meaning}")
+    note = Note(f"inferred the dialect {dialect.name} {how}: {dialect.meaning}", is_warning=dialect.is_unlikely)
     return replace(net, dialects=net.dialects | {dialect.name}).noting(note)
 
 

@@ -7,12 +7,27 @@ from caffe2onnx.errors import Error, file_errors
 
 _ORDER = "the prototxt comes first: caffe2onnx convert deploy.prototxt weights.caffemodel"
 _DOWNLOAD = "download the file itself, from its raw link."
+_NOT_CAFFE = "this is not Caffe"
+_OTHER_TOOL = "use a converter for that framework, or find the Caffe files that it was made from."
 _UNPACK = ("an archive", "unpack it first.")
 _HDF5 = b"\x89HDF\r\n"
 _SIGNATURES = {
     rb"version https://git-lfs": ("a Git LFS pointer", f"run `git lfs pull`, or {_DOWNLOAD}"),
     rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|head|\?xml|!--)": ("a web page", _DOWNLOAD),
     _HDF5: ("HDF5 weights, which hold no definition", _ORDER),
+    rb"(\xef\xbb\xbf)?(\s*+[#;][^\n]*+)*+\s*+\[(net|network|convolutional|yolo|region)\]": (
+        f"a Darknet cfg; {_NOT_CAFFE}",
+        "a Caffe copy of that model has a prototxt and a caffemodel, and takes the cfg with --yolo-cfg.",
+    ),
+    rb"\x00\x00\x00\x00[\x01\x02]\x00\x00\x00[\x00-\x09]\x00\x00\x00": (
+        f"Darknet's weights; {_NOT_CAFFE}",
+        _OTHER_TOOL,
+    ),
+    rb"7767517\s": (f"an ncnn model; {_NOT_CAFFE}", _OTHER_TOOL),
+    rb"\s*node\s*\{\s*name": (f"a TensorFlow graph; {_NOT_CAFFE}", _OTHER_TOOL),
+    rb"\s*(name:[^\n]*\s*)?op\s*\{": (f"a Caffe2 net; {_NOT_CAFFE}", _OTHER_TOOL),
+    rb'(\xef\xbb\xbf)?\s*\{\s*"': (f"JSON; {_NOT_CAFFE}", _OTHER_TOOL),
+    rb"\x80\x02\x8a\x0a": (f"a PyTorch file; {_NOT_CAFFE}", _OTHER_TOOL),
     rb"PK\x03\x04": _UNPACK,
     rb"\x1f\x8b": _UNPACK,
     rb"7z\xbc\xaf|Rar!": _UNPACK,

@@ -16,7 +16,7 @@ from caffe2onnx.tensor import FLOAT, Tensor
 
 def read_hdf5_weights(path: Path) -> list[StoredLayer]:
     if importlib.util.find_spec("h5py") is None:
-        raise Error(f"{path}: reading HDF5 weights needs h5py", "install it with: pip install 'caffe2onnx[hdf5]'")
+        raise Error(f"{path}: reading HDF5 weights needs h5py", "install it with: pip install h5py")
     import h5py
 
     state = FileState.of(path)

@@ -1,13 +1,15 @@
 """A Caffe net as data that never changes: layers in order, each blob written once, weights still in their file."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from types import MappingProxyType
 from typing import Any, Literal
 
 from caffe2onnx.caffe.message import Message
 from caffe2onnx.caffe.traits import Traits
-from caffe2onnx.errors import quoted
+from caffe2onnx.errors import Error, as_argument, quoted
 from caffe2onnx.tensor import Tensor
 
 Shape = tuple[int, ...]
@@ -150,6 +152,21 @@ class Net:
     def place(self, layer: Layer) -> str:
         line = f"line {layer.message.line}: " if layer.message.line else ""
         return f"{self.source}: {line}{layer}"
+
+    def error_at(self, layer: Layer, error: Error) -> Error:
+        """The error with the layer's place before it, and the layer's name in each --set LAYER... that it suggests."""
+        setting = re.compile(r"\bLAYER\.[\w.]*\w")
+        hint = error.hint and setting.sub(
+            lambda found: as_argument(layer.name + found[0].removeprefix("LAYER")), error.hint
+        )
+        return type(error)(error.reason, hint).at(self.place(layer))
+
+    @contextmanager
+    def errors_at(self, layer: Layer) -> Iterator[None]:
+        try:
+            yield
+        except Error as error:
+            raise self.error_at(layer, error) from None
 
     def producers(self) -> dict[str, Layer]:
         return {top: layer for layer in self.layers for top in layer.tops}

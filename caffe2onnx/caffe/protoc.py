@@ -13,7 +13,7 @@ from caffe2onnx.errors import Error, printable
 def compile_protos(folder: Path, names: Sequence[str]) -> bytes:
     """A serialised FileDescriptorSet of these files in `folder`, and of those that they import."""
     if importlib.util.find_spec("grpc_tools") is None:
-        raise Error("reading a .proto file needs protoc", "install it with: pip install 'caffe2onnx[proto]'")
+        raise Error("reading a .proto file needs protoc", "install it with: pip install grpcio-tools")
     with tempfile.TemporaryDirectory() as scratch:
         output = Path(scratch, "schema.binpb")
         # In a process of its own, because protoc prints its errors itself. -P keeps `folder` off the import path.

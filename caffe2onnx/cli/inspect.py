@@ -1,5 +1,6 @@
 """caffe2onnx inspect"""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +15,27 @@ from caffe2onnx.errors import listed, printable
 @click.argument("prototxt", type=FILE)
 @click.argument("caffemodel", type=FILE, required=False)
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@click.option("--plugin-template", is_flag=True, help="Print a plugin with a stub for each type that is missing.")
 @net_flags
-def command(prototxt: Path, caffemodel: Path | None, as_json: bool, **flags: Any) -> None:
+def command(prototxt: Path, caffemodel: Path | None, as_json: bool, plugin_template: bool, **flags: Any) -> None:
     """Show a net's layers, shapes and fork, and what would stop its conversion."""
-    from caffe2onnx.inspection.report import inspect_net
+    from caffe2onnx.inspection.plugin_template import template_for
+    from caffe2onnx.inspection.report import inspect_net, survey
     from caffe2onnx.options import Options
 
-    report = inspect_net(prototxt, caffemodel, Options.of(**flags))
-    if as_json:
-        say_json(report)
-        return
+    if plugin_template and as_json:
+        raise click.UsageError("--plugin-template and --json each print something else; give one of them")
+    options = Options.of(**flags)
+    if plugin_template:
+        found = survey(prototxt, caffemodel, options)
+        click.echo(template_for(found.net, found.registry), nl=False)
+    elif as_json:
+        say_json(inspect_net(prototxt, caffemodel, options))
+    else:
+        _show(inspect_net(prototxt, caffemodel, options))
+
+
+def _show(report: dict[str, Any]) -> None:
     say_table([["layer", "type", "tops", "shape", "parameters"], *map(_row, report["layers"])], right_aligned={4})
     click.echo()
     for label in ("input", "output"):
@@ -38,9 +50,20 @@ def command(prototxt: Path, caffemodel: Path | None, as_json: bool, **flags: Any
         say(note, "note        ")
     if report["unsupported"]:
         say(listed(report["unsupported"], most=100), "unsupported ", "red")
-    for problem in report["problems"]:
-        say("\n".join(filter(None, [problem["reason"], problem["hint"]])), "problem     ", "red")
+    for line, is_hint in _problem_lines(report["problems"]):
+        say(line, f"{'hint' if is_hint else 'problem':12}", None if is_hint else "red")
     say("yes" if report["convertible"] else "no", "convertible ", "green" if report["convertible"] else "red")
+
+
+def _problem_lines(problems: list[dict[str, Any]]) -> Iterator[tuple[str, bool]]:
+    """Many problems share a hint, such as the cut that avoids them all. Each is given once."""
+    given: set[str] = set()
+    for problem in problems:
+        yield problem["reason"], False
+        for hint in (problem["hint"] or "").splitlines():
+            if (text := hint.removeprefix("Or ")) not in given:
+                given.add(text)
+                yield hint, True
 
 
 def _row(layer: dict[str, Any]) -> list[str]:

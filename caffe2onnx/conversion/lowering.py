@@ -10,7 +10,7 @@ from caffe2onnx import limits
 from caffe2onnx.caffe.net import Layer, Net
 from caffe2onnx.conversion.calling import call_converter
 from caffe2onnx.conversion.size_checks import add_size_checks
-from caffe2onnx.errors import Error, ShapeError, located, plural, quoted
+from caffe2onnx.errors import Error, ShapeError, plural, quoted
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.finish import finish
 from caffe2onnx.graph.model import HALF, UINT8, Dim, Graph, Value
@@ -29,7 +29,7 @@ def lower(
     inputs = graph_inputs(g, net, options.dynamic)
     blobs, layers = dict(inputs), []
     for layer in net.layers:
-        with located(net.place(layer)):
+        with net.errors_at(layer):
             tops, lowered = (lower_one or lower_layer)(g, layer, registry[registered_type(layer)], blobs, options.fp16)
         blobs.update(tops)
         layers.append(lowered)

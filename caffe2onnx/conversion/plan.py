@@ -5,6 +5,7 @@ from pathlib import Path
 
 from caffe2onnx.caffe.dialects import Dialect, open_questions, questions_raised
 from caffe2onnx.caffe.net import Net, Note
+from caffe2onnx.conversion.hints import problems_with_hints
 from caffe2onnx.conversion.preprocessing import with_preprocessing
 from caffe2onnx.conversion.reading import draft_of, trace_draft
 from caffe2onnx.conversion.tracing import trace
@@ -37,8 +38,10 @@ def plan_conversion(prototxt: PathLike, caffemodel: PathLike | None, options: Op
     draft, registry = draft_of(definition, weights, own)
     refuse_unsupported(draft.net, registry)
     # The whole net is traced, since the shapes that reveal a dialect may lie beyond the chosen outputs.
-    net = trace_draft(draft, options, registry, _give_up).checked()
-    net = net.cut(keep_inputs=() if options.outputs else net.inputs)
+    traced = trace_draft(draft, options, registry, _give_up)
+    if problems := problems_with_hints(traced, draft.inputs):
+        raise problems[0]
+    net = traced.net.cut(keep_inputs=() if options.outputs else traced.net.inputs)
     extended = net
     if options.yolo_cfg is not None:
         settings = {key.removeprefix(SETTING_PREFIX): options.overrides[key] for key in head_keys}

@@ -1,8 +1,10 @@
 """Lists every layer that has no converter, and where the net could be cut to do without them."""
 
+from caffe2onnx.caffe.cuts import cut_before
 from caffe2onnx.caffe.net import Layer, Net
-from caffe2onnx.errors import Error, did_you_mean, listed, printable, quoted
+from caffe2onnx.errors import Error, as_argument, listed, plural, quoted
 from caffe2onnx.layers.registry import INTERNAL, Registry, registered_type
+from caffe2onnx.spelling import intended
 
 _MOST_TYPES = 30
 
@@ -13,31 +15,36 @@ def is_supported(layer: Layer, registry: Registry) -> bool:
     return converter is not None and not (converter.origin == INTERNAL and layer.message.line)
 
 
-def refuse_unsupported(net: Net, registry: Registry) -> None:
-    layers = net.needed_for(net.outputs)
+def unsupported_by_type(net: Net, registry: Registry) -> dict[str, list[Layer]]:
+    """Among the layers that the outputs need."""
     by_type: dict[str, list[Layer]] = {}
-    for layer in layers:
+    for layer in net.needed_for(net.outputs):
         if not is_supported(layer, registry):
             by_type.setdefault(registered_type(layer), []).append(layer)
+    return by_type
+
+
+def refuse_unsupported(net: Net, registry: Registry) -> None:
+    by_type = unsupported_by_type(net, registry)
     if not by_type:
         return
-    lines = [f"{net.source}: {len(by_type)} layer type{'s are' if len(by_type) > 1 else ' is'} not supported:"]
-    public = [name for name, converter in registry.items() if converter.origin != INTERNAL]
-    for name, group in list(by_type.items())[:_MOST_TYPES]:
-        line = f" (line {group[0].message.line})" if group[0].message.line else ""
-        guess = None if name.startswith("Python:") else did_you_mean(name, public)
-        where = f"  {quoted(name)} in {listed((layer.name for layer in group), 4)}{line}"
-        lines.append(f"{where}; {guess}" if guess else where)
-    cut = _last_supported_blobs(net, layers, {layer for group in by_type.values() for layer in group})
-    way_out = f"convert what comes before with --outputs {printable(','.join(cut))} or " if 0 < len(cut) <= 12 else ""
-    raise Error("\n".join(lines), f"{way_out}add the missing types with --plugin.")
+    verb = "is" if len(by_type) == 1 else "are"
+    lines = [f"{net.source}: {plural(len(by_type), 'layer type')} {verb} not supported:"]
+    lines += [_line(name, layers, registry) for name, layers in list(by_type.items())[:_MOST_TYPES]]
+    ways = [
+        "add the missing types with --plugin; inspect --plugin-template writes its outline.",
+        "If a fork only renamed a layer, give its usual type with --set LAYER.type=TYPE",
+    ]
+    if cut := cut_before(net, {layer for layers in by_type.values() for layer in layers}):
+        ways[0] = f"convert what comes before with {cut}\nOr {ways[0]}"
+    raise Error("\n".join(lines), "\n".join(ways))
 
 
-def _last_supported_blobs(net: Net, layers: list[Layer], unsupported: set[Layer]) -> list[str]:
-    lost: set[str] = set()
-    edge: list[str] = []
-    for layer in layers:
-        if layer in unsupported or lost.intersection(layer.bottoms):
-            edge += layer.bottoms
-            lost.update(layer.tops)
-    return [name for name in dict.fromkeys([*edge, *net.outputs]) if name not in lost and name not in net.inputs]
+def _line(layer_type: str, layers: list[Layer], registry: Registry) -> str:
+    text = f"  {quoted(layer_type)} in {listed((layer.name for layer in layers), 4)}"
+    if line := layers[0].message.line:
+        text += f" (line {line})"
+    public = (name for name, converter in registry.items() if converter.origin != INTERNAL)
+    if not layer_type.startswith("Python:") and (meant := intended(layer_type, public)):
+        text += f"; did you mean {quoted(meant)}? Then pass --set {as_argument(f'{layer_type}.type={meant}')}"
+    return text

@@ -1,29 +1,46 @@
 """A net's layers, shapes and problems as plain data: the JSON of `caffe2onnx inspect`."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from caffe2onnx.caffe.net import Layer, Net
+from caffe2onnx.conversion.hints import problems_with_hints
 from caffe2onnx.conversion.plan import dialects_in_effect, notes_of
 from caffe2onnx.conversion.reading import draft_of, trace_draft, with_random_weights
 from caffe2onnx.conversion.unsupported import is_supported
 from caffe2onnx.errors import Error
 from caffe2onnx.inspection.forks import forks_of
-from caffe2onnx.layers.registry import registered_type
+from caffe2onnx.inspection.probing import with_hidden_failures
+from caffe2onnx.layers.registry import Registry, registered_type
 from caffe2onnx.options import Options
 from caffe2onnx.tensor import Tensor
 
 
-def inspect_net(prototxt: Path, caffemodel: Path | None, options: Options) -> dict[str, Any]:
+@dataclass(frozen=True)
+class Survey:
+    """A net, traced as far as it goes, and all that would stop its conversion."""
+
+    net: Net
+    declared_inputs: list[str]
+    problems: list[Error]
+    registry: Registry
+
+
+def survey(prototxt: Path, caffemodel: Path | None, options: Options) -> Survey:
     draft, registry = draft_of(prototxt, caffemodel, options)
     if draft.caffemodel is None:
         # Without a caffemodel, the layers still say what weights they expect.
         draft = replace(draft, net=with_random_weights(draft.net))
     problems: list[Error] = []
-    traced = trace_draft(draft, options, registry, problems.append)
-    problems += traced.problems()
-    net = traced.net
+    traced = with_hidden_failures(trace_draft(draft, options, registry, problems.append), registry)
+    problems += problems_with_hints(traced, draft.inputs)
+    return Survey(traced.net, list(draft.net.inputs), problems, registry)
+
+
+def inspect_net(prototxt: Path, caffemodel: Path | None, options: Options) -> dict[str, Any]:
+    found = survey(prototxt, caffemodel, options)
+    net, problems, registry = found.net, found.problems, found.registry
     needed = set(net.needed_for(net.outputs))
     layers = [layer for layer in net.layers if not layer.is_alias and (layer in needed or not options.outputs)]
     forks = forks_of(net, registry)
@@ -33,7 +50,7 @@ def inspect_net(prototxt: Path, caffemodel: Path | None, options: Options) -> di
         "fork": " + ".join(forks) or "BVLC",
         "fork_evidence": forks,
         "dialects": [dialect.name for dialect in dialects_in_effect(net)],
-        "inputs": {name: _shape(net, name) for name in (draft.net if problems else net).inputs},
+        "inputs": {name: _shape(net, name) for name in (found.declared_inputs if problems else net.inputs)},
         "outputs": {name: _shape(net, name) for name in net.outputs},
         "parameters": sum({blob.read: blob.size for layer in layers for blob in _weights(layer)}.values()),
         "layers": [_layer(net, layer, is_supported(layer, registry)) for layer in layers],

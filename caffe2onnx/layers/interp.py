@@ -32,9 +32,11 @@ _SAMPLING = Question(
             "cc4-interp",
             "Interp gives E / shrink * zoom, but at an odd height (E - 1) / shrink * zoom + 1, without the last row",
             shows_in_shapes=True,
+            is_unlikely=True,
             fork="CC4.0",
         ),
-    ]
+    ],
+    concerns=lambda layer: "deeplab-zoom" not in layer.dialects,
 )
 
 

@@ -7,7 +7,7 @@ from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import UNFUSED_ZERO, Builder
 from caffe2onnx.graph.model import Value
 from caffe2onnx.layers.checks import axis_of, must_match, require_axes, shown
-from caffe2onnx.layers.registry import LITERAL, converts
+from caffe2onnx.layers.registry import LITERAL, RECORDED, converts
 
 
 @converts("Transpose", origin="CTPN", precision="either")
@@ -35,7 +35,7 @@ _REVERSED_AXIS = Question(
 @converts(
     "Reverse",
     origin="CTPN, TextBoxes++, Cambricon",
-    checked_against=LITERAL,
+    checked_against=RECORDED,
     precision="either",
     traits=Traits(questions=[_REVERSED_AXIS]),
 )
