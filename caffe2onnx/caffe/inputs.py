@@ -7,6 +7,7 @@ from numbers import Integral
 
 from caffe2onnx import limits
 from caffe2onnx.caffe.c3d_upgrade import is_c3d_1_0
+from caffe2onnx.caffe.cuts import cut_before
 from caffe2onnx.caffe.message import Message
 from caffe2onnx.caffe.message_views import lenient
 from caffe2onnx.caffe.net import Net, Note, Shape
@@ -52,8 +53,8 @@ def split_inputs(definition: Message, layers: list[Message], traits_of: TraitsOf
             computing.append(layer)
     seen = set()
     for item in inputs:
-        if item.name in seen or not item.name:
-            raise Error(f"input {quoted(item.name)} is {'declared twice' if item.name else 'not a name'}")
+        if item.name in seen:
+            raise Error(f"input {quoted(item.name)} is declared twice")
         seen.add(item.name)
     return inputs, computing
 
@@ -75,8 +76,10 @@ def with_input_shapes(net: Net, inputs: list[Input], given: Mapping[str, Sequenc
     if unknown := [name for name in given if name not in by_name]:
         hint = did_you_mean(unknown[0], by_name)
         raise Error(f"there is no input {quoted(unknown[0])}; the inputs are {listed(by_name)}", hint)
-    _refuse_unstated([by_name[name] for name in net.cut().inputs if given.get(name, by_name[name].shape) is None])
-    shapes, notes = {}, []
+    placeholders = _region_placeholders(net, [item for item in inputs if item.name not in given])
+    given = {**given, **placeholders}
+    _refuse_unstated(net, [by_name[name] for name in net.cut().inputs if given.get(name, by_name[name].shape) is None])
+    shapes, notes = {}, [_placeholder_note(name, shape) for name, shape in placeholders.items()]
     for item in (by_name[name] for name in net.inputs):
         shape = given.get(item.name, item.shape)
         if shape is None:
@@ -92,18 +95,55 @@ def with_input_shapes(net: Net, inputs: list[Input], given: Mapping[str, Sequenc
     return replace(net, inputs=shapes).noting(*notes)
 
 
-def _refuse_unstated(unstated: list[Input]) -> None:
+def _region_placeholders(net: Net, inputs: list[Input]) -> dict[str, Shape]:
+    """The R-CNN family's scripts reshape the input of regions before each pass, so a file may state anything."""
+    widths = {
+        layer.bottoms[1]: layer.traits.region_width(layer)
+        for layer in net.layers
+        if layer.traits.region_width and len(layer.bottoms) > 1
+    }
+    shapes: dict[str, Shape] = {}
+    for item in inputs:
+        stated = item.shape or ()
+        if item.name in widths and (min(stated, default=0) < 1 or math.prod(stated[1:]) != widths[item.name]):
+            shapes[item.name] = (max(stated[0], 1) if len(stated) > 1 else 1, widths[item.name])
+    return shapes
+
+
+def _placeholder_note(name: str, shape: Shape) -> Note:
+    return Note(
+        f"input {quoted(name)} holds regions, so it has the shape {list(shape)} in place of the file's placeholder; "
+        "--input-shape or --dynamic batch lets it hold another number of them"
+    )
+
+
+def _refuse_unstated(net: Net, unstated: list[Input]) -> None:
     if not unstated:
         return
     layers = {item.layer.name if item.layer else None for item in unstated}
     source = f"data layer {quoted(name)}" if len(layers) == 1 and (name := layers.pop() or "") else "the file"
     names = [item.name for item in unstated]
-    raise Error(f"{source} does not state the shape of {listed(names)}", _give_shape(*names))
+    raise Error(f"{source} does not state the shape of {listed(names)}", _shape_or_cut(net, unstated))
+
+
+def _shape_or_cut(net: Net, unstated: list[Input]) -> str:
+    """A data layer's later tops are labels, which a deployed net should not need."""
+    names = [item.name for item in unstated]
+    labels = [item.name for item in unstated if item.layer and item.name != item.layer.top[0]]
+    cut = cut_before(net, [layer for layer in net.layers if set(labels) & set(layer.bottoms)]) if labels else None
+    if cut is None:
+        return _give_shape(*names)
+    others = [name for name in names if name not in labels]
+    first = f"if only training needs {listed(labels)}, convert what comes before with {cut}"
+    return f"{first} {_shape_flags(others)}".rstrip() + f"\nOr {_give_shape(*names)}"
 
 
 def _give_shape(*names: str) -> str:
-    flags = " ".join(f"--input-shape {quoted(name)[1:-1]}:N,C,H,W" for name in names[:8])
-    return f"give {'it' if len(names) == 1 else 'them'} with {flags}"
+    return f"give {'it' if len(names) == 1 else 'them'} with {_shape_flags(names)}"
+
+
+def _shape_flags(names: Sequence[str]) -> str:
+    return " ".join(f"--input-shape {quoted(name)[1:-1]}:N,C,H,W" for name in names[:8])
 
 
 def _checked(name: str, shape: Sequence[int]) -> Shape:

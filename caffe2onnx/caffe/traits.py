@@ -101,6 +101,8 @@ class Traits:
     """Whether it works out crop offsets from the layers before it."""
     input_channels: Callable[[Layer], int | None] | None = None
     """The channels of its bottom, as its stored weights show them."""
+    region_width: Callable[[Layer], int] | None = None
+    """Its second bottom holds regions, of this many values each."""
 
     # Folding.
     channel_affine: Callable[[Layer, Sequence[int | str]], ChannelAffine | None] | None = None

@@ -1,10 +1,11 @@
 """A field that the schema lacks may change a layer's result, so it is refused unless it is known not to."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from caffe2onnx.caffe.message import Message
 from caffe2onnx.caffe.text_format import Entry
-from caffe2onnx.errors import Error, did_you_mean, quoted
+from caffe2onnx.errors import Error, quoted
+from caffe2onnx.spelling import intended
 
 _ENGINE_HINTS = """
     engine debug cudnn_math_override cudnn_convolution_algo_seeker conv_algos_override conv_algorithm split_param
@@ -27,6 +28,7 @@ _HARMLESS_BLOCKS = frozenset(["param", "transform_param", "loss_param", "save_ou
 
 def refuse_unknown_fields(message: Message, read: Collection[str] = (), path: str = "") -> None:
     """`read` holds the dotted paths that a converter read. Only a plugin can read a field that the schema lacks."""
+    is_in_layer = message.type_name == "LayerParameter" or bool(path)
     for inner_path, holder in message.blocks(path):
         # Only the plainest fillers ever stand in for weights.
         if holder.type_name == "FillerParameter" or _HARMLESS_BLOCKS.intersection(inner_path.split(".")):
@@ -35,7 +37,7 @@ def refuse_unknown_fields(message: Message, read: Collection[str] = (), path: st
             if isinstance(entry.value, list) and inner_path + entry.name in read and entry.name not in holder.fields:
                 refuse_unknown_fields(Message.parse(entry.name, entry.value), read, f"{inner_path}{entry.name}.")
             elif inner_path + entry.name not in read or entry.name in holder.fields:
-                raise _refusal(inner_path + entry.name, holder, entry)
+                raise _refusal(inner_path + entry.name, holder, entry, is_in_layer)
 
 
 def refuse_unread_rare_fields(message: Message, read: Collection[str]) -> None:
@@ -60,7 +62,7 @@ def is_harmless(name: str) -> bool:
     return name in _HARMLESS or name.endswith("filler")
 
 
-def _refusal(path: str, holder: Message, entry: Entry) -> Error:
+def _refusal(path: str, holder: Message, entry: Entry, is_in_layer: bool) -> Error:
     if not entry.line and entry.name.startswith("#"):
         return Error(
             f"field {path} of the stored definition means different things in different forks",
@@ -73,14 +75,21 @@ def _refusal(path: str, holder: Message, entry: Entry) -> Error:
         where = f" on line {entry.line}" if entry.line else ""
         return Error(
             f"{path}{where} is {quoted(str(entry.value))}; expected one of {', '.join(choices)}",
-            did_you_mean(str(entry.value), choices),
+            _did_you_mean(str(entry.value), choices),
         )
-    return _unknown_field(path, entry.line, did_you_mean(entry.name, holder.fields))
+    hint = _did_you_mean(entry.name, holder.fields)
+    return _unknown_field(path, entry.line, hint if hint or is_in_layer else "remove it if it only concerns training.")
+
+
+def _did_you_mean(name: str, choices: Iterable[str]) -> str | None:
+    meant = intended(name, choices)
+    return meant and f"did you mean {quoted(meant)}?"
 
 
 def _unknown_field(path: str, line: int, hint: str | None = None) -> Error:
     where = f" on line {line}" if line else ""
     return Error(
         f"unknown field {quoted(path)}{where}, which may change the result",
-        hint or "remove it if it only concerns training; otherwise state its meaning with --plugin.",
+        hint
+        or f"if it only concerns training, take it out with --set LAYER.{path}=[]\nOr state its meaning with --plugin.",
     )

@@ -79,9 +79,9 @@ class _Wiring:
 
     def _write(self, layer: Layer, top: str, in_place: bool) -> _State:
         state = _State(top, layer.name)
-        if not top or (top in self._blobs and not in_place):
+        if top in self._blobs and not in_place:
             raise Error(
-                f"{self._net.place(layer)}: top {quoted(top)} is {'already written' if top else 'not a name'}",
+                f"{self._net.place(layer)}: top {quoted(top)} is already written",
                 "rename it; a layer works in place only when a top is named like the bottom at its position.",
             )
         if _shares_memory(layer):

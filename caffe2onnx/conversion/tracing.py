@@ -20,14 +20,10 @@ class Trace:
     net: Net
     failures: Mapping[Layer, Error]
 
-    def problems(self) -> list[Error]:
-        """The failures among the layers that the net's outputs need."""
-        needed = self.net.needed_for(self.net.outputs)
-        return [self.failures[layer].at(self.net.place(layer)) for layer in needed if layer in self.failures]
-
     def checked(self) -> Net:
-        if problems := self.problems():
-            raise problems[0]
+        """The net, if nothing that its outputs need has failed."""
+        if failed := [layer for layer in self.net.needed_for(self.net.outputs) if layer in self.failures]:
+            raise self.net.error_at(failed[0], self.failures[failed[0]])
         return self.net
 
     @property

@@ -35,7 +35,7 @@ _REVERSED_AXIS = Question(
 @converts(
     "Reverse",
     origin="CTPN, TextBoxes++, Cambricon",
-    checked_against=RECORDED,
+    checked_against=f"{RECORDED}; Cambricon's against {LITERAL}",
     precision="either",
     traits=Traits(questions=[_REVERSED_AXIS]),
 )

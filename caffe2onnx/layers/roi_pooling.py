@@ -12,7 +12,7 @@ from caffe2onnx.graph.model import INT64, Size, Value
 from caffe2onnx.layers import made_up
 from caffe2onnx.layers.checks import fixed, require_axes, require_positive, shown
 from caffe2onnx.layers.registry import LITERAL, RECORDED, converts
-from caffe2onnx.layers.rois import corners_of, rounded, rows_of, span, with_spare_region
+from caffe2onnx.layers.rois import corners_of, image_and_corners, rounded, rows_of, span, with_spare_region
 from caffe2onnx.layers.variants.rc3d import made_up_windows, temporal_pooling
 from caffe2onnx.tensor import FLOAT, Array
 
@@ -45,6 +45,7 @@ def _made_up_regions(bottom: Bottom) -> Array | None:
     traits=Traits(
         block_numbers={"roi_pooling_param": {150, 154, 204, 208, 2201, 8266711}},
         decision="exact",
+        region_width=lambda layer: 3 if layer.roi_pooling_param.has("pooled_l") else 5,
         made_up_bottom=made_up.by_position({1: _made_up_regions}),
     ),
 )
@@ -81,6 +82,7 @@ def _max_pooled(g: Builder, x: Value, rois: Value, grid: list[int], scale: float
     traits=Traits(
         block_numbers={"psroi_pooling_param": {149, 153, 207, 220, 10001, 10002}},
         decision="exact",
+        region_width=image_and_corners,
         made_up_bottom=made_up.by_position({1: made_up.regions("psroi_pooling_param")}),
     ),
 )

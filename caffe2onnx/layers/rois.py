@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from caffe2onnx.caffe.net import Layer
 from caffe2onnx.errors import ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import INT64, Value
@@ -14,6 +15,11 @@ SECOND_STAGE_BOTTOMS = made_up.by_position(
     {0: made_up.regions_of_picture, 2: made_up.probabilities, 3: made_up.usual_image_info}
 )
 """For a layer that takes regions, deltas, scores and the image's size."""
+
+
+def image_and_corners(_: Layer) -> int:
+    """For the trait `region_width`."""
+    return 5
 
 
 def rows_of(g: Builder, blob: Value, width: int, name: str) -> Value:

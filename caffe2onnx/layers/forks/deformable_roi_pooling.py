@@ -13,7 +13,7 @@ from caffe2onnx.layers.checks import fixed, fixed_sizes, require_axes, require_p
 from caffe2onnx.layers.forks.taps import Taps, is_on_map, linear_taps, sampled
 from caffe2onnx.layers.registry import LITERAL, converts
 from caffe2onnx.layers.roi_pooling import regions, require_plane_for_each_bin
-from caffe2onnx.layers.rois import corners_of, require_one_row_each, rounded, span, with_spare_region
+from caffe2onnx.layers.rois import corners_of, image_and_corners, require_one_row_each, rounded, span, with_spare_region
 from caffe2onnx.tensor import FLOAT
 
 
@@ -22,7 +22,9 @@ from caffe2onnx.tensor import FLOAT
     origin="makefile/frcnn",
     checked_against=LITERAL,
     traits=Traits(
-        decision="rounded", made_up_bottom=made_up.by_position({1: made_up.regions("deformable_psroi_pooling_param")})
+        region_width=image_and_corners,
+        decision="rounded",
+        made_up_bottom=made_up.by_position({1: made_up.regions("deformable_psroi_pooling_param")}),
     ),
 )
 def deformable_pooling(g: Builder, layer: Layer, x: Value, rois: Value, offsets: Value | None = None) -> Value:

@@ -17,7 +17,7 @@ from caffe2onnx.layers.checks import require_positive
 from caffe2onnx.layers.forks.taps import Taps, channels_last, clamped, cubic_taps, is_on_map, linear_taps, sampled
 from caffe2onnx.layers.registry import converts
 from caffe2onnx.layers.roi_pooling import regions
-from caffe2onnx.layers.rois import corners_of, rounded, span
+from caffe2onnx.layers.rois import corners_of, image_and_corners, rounded, span
 from caffe2onnx.tensor import FLOAT, Array
 
 _AXES = (2, 3)
@@ -69,6 +69,7 @@ _WHICH_ROI_ALIGN = Question(
         blocks=["roi_pooling_param"],
         questions=[_WHICH_ROI_ALIGN],
         decision="rounded",
+        region_width=image_and_corners,
         made_up_bottom=_made_up_bottom,
         fork_signs={
             "roi_align_param.pooled_h": "py-RFCN-priv",
@@ -91,7 +92,11 @@ def roi_align(g: Builder, layer: Layer, x: Value, rois: Value, scale: Value | No
     return _at_bin_corners(g, layer.roi_pooling_param, x, rois)
 
 
-@converts("ROIAlignment", origin="AffordanceNet", traits=Traits(made_up_bottom=_made_up_bottom))
+@converts(
+    "ROIAlignment",
+    origin="AffordanceNet",
+    traits=Traits(region_width=image_and_corners, made_up_bottom=_made_up_bottom),
+)
 def roi_alignment(g: Builder, layer: Layer, x: Value, rois: Value) -> Value:
     """One sample in the middle of what lies on the map of each bin."""
     param, rois = layer.roi_alignment_param, regions(g, layer, x, rois)
@@ -106,7 +111,11 @@ def roi_alignment(g: Builder, layer: Layer, x: Value, rois: Value) -> Value:
     return _channels_first(g, _sampler(g, x, rois)(*map(taps, _AXES)))
 
 
-@converts("ROIWarping", origin="MNC", traits=Traits(decision="exact", made_up_bottom=_made_up_bottom))
+@converts(
+    "ROIWarping",
+    origin="MNC",
+    traits=Traits(decision="exact", region_width=image_and_corners, made_up_bottom=_made_up_bottom),
+)
 def roi_warping(g: Builder, layer: Layer, x: Value, rois: Value) -> Value:
     """One sample at the start of each bin."""
     param, rois = layer.roi_warping_param, regions(g, layer, x, rois)
