@@ -32,11 +32,12 @@ def refuse_unsupported(net: Net, registry: Registry) -> None:
     lines = [f"{net.source}: {plural(len(by_type), 'layer type')} {verb} not supported:"]
     lines += [_line(name, layers, registry) for name, layers in list(by_type.items())[:_MOST_TYPES]]
     ways = [
-        "add the missing types with --plugin; inspect --plugin-template writes its outline.",
+        "add the missing types with --plugin.",
+        "inspect --plugin-template writes the outline of a plugin.",
         "If a fork only renamed a layer, give its usual type with --set LAYER.type=TYPE",
     ]
     if cut := cut_before(net, {layer for layers in by_type.values() for layer in layers}):
-        ways[0] = f"convert what comes before with {cut}\nOr {ways[0]}"
+        ways[0] = f"convert what comes before with {cut} or {ways[0]}"
     raise Error("\n".join(lines), "\n".join(ways))
 
 

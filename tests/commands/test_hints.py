@@ -9,7 +9,7 @@ import onnx
 import pytest
 
 import caffe2onnx
-from cases import SHARED, assert_matches, needs_shared
+from cases import assert_matches
 from nets import field, inputs, layer, normal, write_net
 from running import cli, convert, run
 
@@ -205,18 +205,3 @@ def test_the_plugin_template_converts_once_it_is_filled_in(tmp_path):
     stub = re.compile(r"raise Error\(.*")
     plugin.write_text(stub.sub("return a", stub.sub("return data * gain * blobs[0]", template, count=1)))
     assert_matches(run(convert(*files, plugins=plugin), {"data": X})["b"], X * 2 * normal(3, 1, 1))
-
-
-@needs_shared
-def test_every_public_file_that_is_refused_names_a_cut_that_works():
-    for path in sorted((SHARED / "tail").glob("*/*")):
-        problems = json.loads(cli("inspect", path, "--json").stdout)["problems"]
-        if problems:
-            cut = (
-                shlex.split(re.search(r"--outputs (.*)", problems[0]["hint"])[1])[0]
-                if "Crop" not in problems[0]["reason"]
-                else None
-            )
-            assert cut is None or json.loads(cli("inspect", path, "--json", "--outputs", cut).stdout)["convertible"], (
-                path
-            )

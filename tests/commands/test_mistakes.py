@@ -64,7 +64,7 @@ BAD_WEIGHTS = {
         field(1, 5000) + field(2, "net_iter_5000.caffemodel") + field(3, blob_shape([1])),
         ["solverstate"],
     ),
-    "HDF5": (b"\x89HDF\r\n\x1a\n" + bytes(99), ["HDF5", "h5py"]),
+    "HDF5": (b"\x89HDF\r\n\x1a\n" + bytes(99), ["HDF5", "cannot read it as HDF5"]),
     "an LFS pointer": (POINTER, ["Git LFS"]),
     "a web page": (PAGE, ["web page"]),
     "an archive": (gzip.compress(WEIGHTS), ["unpack"]),
