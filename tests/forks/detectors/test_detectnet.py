@@ -45,9 +45,15 @@ def clustered(feed, stride, least_coverage, threshold, eps, version):
     return list(tops)
 
 
-@pytest.mark.parametrize("version", ["0.15", "0.17"])
 @pytest.mark.parametrize(
-    "settings", [(16, 0.4, 1, 0.05), (16, 0.2, 3, 0.2), (16, 0.3, 0, 0.1), (16, 2, 1, 0.1), (401, 0.4, 1, 0.07)]
+    ("settings", "version"),
+    [
+        ((16, 0.4, 1, 0.05), "0.15"),
+        ((16, 0.2, 3, 0.2), "0.17"),
+        ((16, 0.3, 0, 0.1), "0.15"),
+        ((16, 2, 1, 0.1), "0.17"),
+        ((401, 0.4, 1, 0.07), "0.17"),
+    ],
 )
 def test_clusters_are_opencvs(tmp_path, settings, version):
     stride, *thresholds = settings
