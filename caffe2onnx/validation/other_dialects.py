@@ -1,6 +1,7 @@
 """After a failure against Caffe's own blobs: whether another reading of the files passes."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from caffe2onnx.caffe.dialects import Dialect, Question, questions_raised
@@ -14,8 +15,10 @@ from caffe2onnx.validation.report import Report
 from caffe2onnx.validation.samples import Samples
 from caffe2onnx.validation.validator import Validator
 
+_MOST_ATTEMPTS = 24
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class _Attempt:
     changes: tuple[Dialect, ...]
     plan: Plan
@@ -26,15 +29,26 @@ class _Attempt:
         blob = self.report.culprit.blob if self.report.culprit else None
         return next((at for at, layer in enumerate(self.plan.net.layers) if blob in layer.tops), 0)
 
+    @property
+    def errors(self) -> list[tuple[float | None, str]]:
+        return [(check.comparison.error, check.comparison.summary) for check in self.report.checks if check.comparison]
 
-def with_other_answers(plan: Plan, questions: Sequence[Question]) -> Iterator[tuple[Dialect, Plan]]:
+    def remaining_questions(self) -> list[Question]:
+        """Those that bear on its failure, and that it has not changed."""
+        questions = questions_before(self.plan.net, [self.report.culprit.blob] if self.report.culprit else [])
+        return [question for question in questions if set(self.changes).isdisjoint(question.answers)]
+
+
+def with_other_answers(
+    plan: Plan, questions: Sequence[Question], left_out: Collection[Dialect] = ()
+) -> Iterator[tuple[Dialect, Plan]]:
     """The plan under each answer that is not in effect, if the net can be converted under it."""
     in_effect = dialects_in_effect(plan.net)
     for question in questions:
         rivals = {answer.name for answer in question.answers}
         kept = [name for name in plan.options.dialects if name not in rivals]
         for answer in question.answers:
-            if answer in in_effect:
+            if answer in in_effect or answer in left_out:
                 continue
             try:
                 other = plan_conversion(
@@ -71,16 +85,25 @@ def with_passing_dialects(report: Report, samples: Samples, used: Validator, fre
 
 
 def _passing_dialects(plan: Plan, failure: Report, validate: Callable[[Plan], Report]) -> list[tuple[Dialect, ...]]:
-    """Where no one dialect is enough, it keeps the one that takes the comparison furthest, and goes on from there."""
-    best = _Attempt((), plan, failure)
-    while best.report.culprit:
-        attempts = list(_attempts(best, best.report.culprit.blob, validate))
+    """Where no one dialect is enough, it adds another, first to the choice that took the comparison furthest.
+
+    A dialect that changed nothing is not tried again.
+    """
+    waiting, tried, idle = [_Attempt((), plan, failure)], set[frozenset[Dialect]](), set[Dialect]()
+    while waiting and len(tried) < _MOST_ATTEMPTS:
+        last = max(waiting, key=lambda attempt: attempt.layers_before_failure)
+        waiting.remove(last)
+        attempts = []
+        for answer, other in with_other_answers(last.plan, last.remaining_questions(), idle):
+            changes = (*last.changes, answer)
+            if frozenset(changes) not in tried:
+                tried.add(frozenset(changes))
+                with suppress(Error):
+                    attempts.append(_Attempt(changes, other, validate(other)))
         if passing := [attempt.changes for attempt in attempts if attempt.report.passed]:
             return passing
-        further = [x for x in attempts if x.layers_before_failure > best.layers_before_failure]
-        if not further:
-            break
-        best = max(further, key=lambda attempt: attempt.layers_before_failure)
+        idle.update(attempt.changes[-1] for attempt in attempts if attempt.errors == last.errors)
+        waiting += [attempt for attempt in attempts if attempt.errors != last.errors]
     return []
 
 
@@ -94,14 +117,3 @@ def _note_on(choices: Sequence[Sequence[Dialect]], plan: Plan) -> Note:
     dropped = [answer.name for x in questions for answer in x.answers if answer.name in plan.options.dialects]
     instead = f" in place of {', '.join(dropped)}" if dropped else ""
     return Note(f"a conversion passes with {flags[0]}{instead}: {meanings}{others}", is_warning=True)
-
-
-def _attempts(last: _Attempt, failed_blob: str, validate: Callable[[Plan], Report]) -> Iterator[_Attempt]:
-    questions = questions_before(last.plan.net, [failed_blob])
-    unchanged = [question for question in questions if not any(answer in last.changes for answer in question.answers)]
-    for answer, plan in with_other_answers(last.plan, unchanged):
-        try:
-            report = validate(plan)
-        except Error:
-            continue
-        yield _Attempt((*last.changes, answer), plan, report)

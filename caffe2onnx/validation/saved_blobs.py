@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+import numpy as np
+
 from caffe2onnx.caffe.net import Net, Note
 from caffe2onnx.errors import Error, listed, quoted
 from caffe2onnx.tensor import Array
-from caffe2onnx.validation.decisions import decides, nudged
+from caffe2onnx.validation.decisions import decides, nudged, writes_rows
 from caffe2onnx.validation.layer_by_layer import Step
 from caffe2onnx.validation.report import Check
 from caffe2onnx.validation.trial import Trial
@@ -63,6 +65,8 @@ class SavedBlobs:
         is_output = top in trial.net.outputs
         got = trial.outputs[top] if is_output else step.tops[top]
         found = trial.compare(top, got, self.arrays[top], self._variants(step))
+        if not found.passed and writes_rows(step.layer) and _is_in_opencv_order(self.arrays[top]):
+            found = trial.compare(top, got, _in_caffe_order(self.arrays[top]), self._variants(step))
         if is_after_tie and not found.passed:
             found = by_numpy.comparison or found
             self._judged_by_numpy.append(top)
@@ -80,6 +84,20 @@ class SavedBlobs:
         saved = {name: values for name, values in saved.items() if values.shape == own[name].shape}
         if saved and all(trial.compare(name, own[name], values).passed for name, values in saved.items()):
             yield [saved.get(name, own[name]) for name in layer.bottoms]
+
+
+def _is_in_opencv_order(blob: Array) -> bool:
+    """OpenCV 4 sorts an image's detections by their scores, where Caffe groups them by label."""
+    if blob.ndim != 4 or blob.shape[:2] != (1, 1) or blob.shape[3] < 7:
+        return False
+    rows = blob[0, 0][blob[0, 0].any(axis=1)]
+    return bool(((np.diff(rows[:, 2]) <= 0) | (np.diff(rows[:, 0]) > 0)).all())
+
+
+def _in_caffe_order(blob: Array) -> Array:
+    rows = blob[0, 0]
+    is_padding = ~rows.any(axis=1)
+    return np.asarray(rows[np.lexsort((rows[:, 1], rows[:, 0], is_padding))][None, None])
 
 
 def _with_cause(net: Net, checks: list[Check], unsaved: list[Check]) -> list[Check]:

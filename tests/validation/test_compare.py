@@ -99,3 +99,11 @@ def test_empty_results_are_counted_as_none():
     found = compare(rows(NOTHING), rows(NOTHING), detections=True)
     assert (found.passed, found.rows) == (True, 0)
     assert not compare(rows(NOTHING, NOTHING), rows(NOTHING), detections=True).passed
+
+
+def test_rows_of_zeros_at_the_end_are_padding():
+    padding = [0] * 7
+    assert compare(rows(DOG), rows(DOG, padding, padding), detections=True).passed
+    assert compare(rows(NOTHING), rows(padding, padding), detections=True).passed
+    assert not compare(rows(DOG), rows(padding, padding), detections=True).passed
+    assert not compare(rows(NOTHING), rows(DOG, padding), detections=True).passed
