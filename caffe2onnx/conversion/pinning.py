@@ -11,6 +11,7 @@ from caffe2onnx.conversion.lowering import lower_layer
 from caffe2onnx.errors import Error
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Dim, Graph, Value
+from caffe2onnx.layers.checks import must_match, shown
 from caffe2onnx.layers.registry import Converter
 
 
@@ -31,6 +32,8 @@ class Pinning:
         for name, x in bottoms.items():
             shape = self._shape(name, x, pinned)
             if shape != x.shape:
+                # A Reshape alone would take any shape of as many values.
+                must_match(g, x.shape, shape, f"a bottom of shape {shown(shape)}")
                 bottoms[name] = g.reshape(x, [n if isinstance(n, int) else g.size(x, at) for at, n in enumerate(shape)])
         return lower_layer(g, layer, converter, bottoms, fp16)
 

@@ -63,6 +63,7 @@ def crop_center(g: Builder, layer: Layer, x: Value) -> Value:
 
 def _cut(g: Builder, x: Value, spans: dict[int, tuple[Size, Size]]) -> Value:
     for axis, (offset, length) in spans.items():
+        # Open sizes are checked for every Slice, in graph/open_sizes.
         size = x.shape[axis]
         if isinstance(offset, int) and isinstance(length, int) and isinstance(size, int) and offset + length > size:
             raise ShapeError(f"cannot take {length} values from offset {offset} on axis {axis} of {shown(x.shape)}")

@@ -11,8 +11,9 @@ from caffe2onnx.caffe.traits import Traits
 from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Value
+from caffe2onnx.graph.size_formulas import count_of, equal, multiple_of
 from caffe2onnx.layers import made_up
-from caffe2onnx.layers.checks import axis_of, can_match, fixed_sizes, require_positive, shown
+from caffe2onnx.layers.checks import axis_of, fixed_sizes, require_positive, shown
 from caffe2onnx.layers.registry import LITERAL, RECORDED, converts
 from caffe2onnx.tensor import FLOAT, Array, Tensor
 
@@ -64,7 +65,7 @@ def early_lstm(g: Builder, layer: Layer, x: Value, continues: Value | None = Non
     if first_feature == 2:
         layer.note("reads its bottom as [time, sequence, values], as in CTPN")
         times, streams = g.sizes(x)[:2]
-    elif isinstance(x.shape[0], int) and x.shape[0] % param.batch_size:
+    elif not g.require(multiple_of(x.shape[0], param.batch_size), f"whole batches of {param.batch_size}"):
         raise ShapeError(f"batch_size {param.batch_size} does not divide the first axis of {shown(x.shape)}")
     else:
         layer.note("reads its bottom as [time * batch_size, values], as in junhyukoh/caffe-lstm")
@@ -108,7 +109,7 @@ def _restarting(
     times, size = g.size(steps, 0), recurrence.shape[1]
     if steps.shape[1] != 1:
         raise Error("with several sequences, its forks read the second bottom's flags at the wrong places")
-    if not can_match([g.dim(g.count(continues))], steps.shape[:1]):
+    if not g.require(equal(count_of(continues.shape), steps.shape[0]), "one flag for each time"):
         raise ShapeError(f"expected one flag for each of {steps.shape[0]} times, found shape {shown(continues.shape)}")
     layer.note("starts each run from a state of zeros; Caffe would carry it over where the first flag is not 0")
     sums = g.Gemm(g.Squeeze(steps, [1]), g.weights(weights, "weights"), g.weights(bias, "bias"), transB=1)

@@ -119,6 +119,16 @@ def _resized(known: Known, node: Node, axis: int) -> Term:
     return known.size(node.inputs[0], axis) * int(factors[axis])
 
 
+def _deepened(known: Known, node: Node, axis: int) -> Term:
+    size, block = known.size(node.inputs[0], axis), int(node.attributes["blocksize"])
+    return size * block**2 if axis == 1 else size // block
+
+
+def _widened(known: Known, node: Node, axis: int) -> Term:
+    size, block = known.size(node.inputs[0], axis), int(node.attributes["blocksize"])
+    return size // block**2 if axis == 1 else size * block
+
+
 def _is_not_empty(known: Known, node: Node, axis: int) -> Condition:
     return at_least(known.size(node.inputs[0], axis), 1)
 
@@ -160,6 +170,7 @@ FORMULAS: dict[str, Callable[[Known, Node, int], Term]] = {
     **dict.fromkeys(_BROADCASTING.split(), _broadcast),
     "Concat": _joined,
     "ConvTranspose": _transposed,
+    "DepthToSpace": _widened,
     "Expand": _expanded,
     "Flatten": _flattened,
     "Pad": _padded,
@@ -168,6 +179,7 @@ FORMULAS: dict[str, Callable[[Known, Node, int], Term]] = {
     "Reshape": _reshaped,
     "Resize": _resized,
     "Slice": _sliced,
+    "SpaceToDepth": _deepened,
     "Tile": _tiled,
     "YoloBox": _box_count,
 }

@@ -8,7 +8,7 @@ from caffe2onnx.caffe.traits import Traits
 from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import INT64, Value
-from caffe2onnx.layers.checks import can_match, fixed, require_axes, require_positive, shown
+from caffe2onnx.layers.checks import fixed, must_match, require_axes, require_positive, shown
 from caffe2onnx.layers.registry import converts
 from caffe2onnx.tensor import FLOAT, Tensor
 
@@ -28,7 +28,7 @@ _MOST_STEPS = 1000
 def ctc_greedy_decoder(g: Builder, layer: Layer, x: Value) -> Value:
     """From scores [T, N, C] to each sequence's labels, [N, T, 1, 1], filled up with -1."""
     param = layer.ctc_decoder_param
-    if x.rank < 3 or not can_match(x.shape[3:], [1] * (x.rank - 3)):
+    if x.rank < 3 or not must_match(g, x.shape[3:], [1] * (x.rank - 3), "nothing after the axis of classes"):
         raise ShapeError(f"expected scores of shape [time, sequence, class], found {shown(x.shape)}")
     times, sequences, classes = g.sizes(x)[:3]
     blank = classes - 1 if param.blank_index < 0 else param.blank_index

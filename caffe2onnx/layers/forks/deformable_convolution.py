@@ -11,7 +11,15 @@ from caffe2onnx.caffe.windows import Window, dilated_window
 from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Value
-from caffe2onnx.layers.checks import axis_of, can_match, fixed, require_axes, require_positive, shown
+from caffe2onnx.layers.checks import (
+    ONE_GRID,
+    axis_of,
+    fixed,
+    must_match,
+    require_axes,
+    require_positive,
+    shown,
+)
 from caffe2onnx.layers.convolution import outputs_and_groups
 from caffe2onnx.layers.forks.point_sampling import clamped_samples, is_on_map, pixel_grid
 from caffe2onnx.layers.registry import converts
@@ -49,7 +57,7 @@ def _moved_taps(g: Builder, x: Value, offsets: Value, window: Window, parts: int
     if channels % parts:
         raise ShapeError(f"deformable_group {parts} must divide the {channels} channels")
     expected = [x.shape[0], parts * taps * 2, *x.shape[2:]]
-    if not can_match(offsets.shape, expected):
+    if not must_match(g, offsets.shape, expected, ONE_GRID):
         raise ShapeError(f"expected offsets of shape {shown(expected)}, found {shown(offsets.shape)}")
     planes = g.reshape(x, [images * parts, channels // parts, height, width])
     moves = g.reshape(offsets, [images * parts, taps, 2, height, width])

@@ -4,7 +4,8 @@ from caffe2onnx.caffe.net import Layer
 from caffe2onnx.errors import ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Value
-from caffe2onnx.layers.checks import can_match, require_axes, shown
+from caffe2onnx.graph.size_formulas import at_least
+from caffe2onnx.layers.checks import must_match, require_axes, shown
 from caffe2onnx.layers.registry import LITERAL, converts
 
 
@@ -15,7 +16,7 @@ def crop_like(g: Builder, layer: Layer, x: Value, like: Value) -> Value:
     spans = {}
     for axis in (2, 3):
         spare = g.size(x, axis) - g.size(like, axis)
-        if isinstance(spare, int) and spare < 0:
+        if not g.require(at_least(x.shape[axis], like.shape[axis]), "a first bottom as large as its second"):
             raise ShapeError(f"cannot crop {shown(x.shape)} to the larger {shown(like.shape)}")
         spans[axis] = (spare // 2, g.size(like, axis))
     return g.window(x, spans)
@@ -27,6 +28,6 @@ def crop_like(g: Builder, layer: Layer, x: Value, like: Value) -> Value:
 def replicate_like(g: Builder, layer: Layer, x: Value, like: Value) -> Value:
     """Fills a plane with each image's noise level."""
     require_axes(like)
-    if not can_match(x.shape, like.shape[:1]):
+    if not must_match(g, x.shape, like.shape[:1], "one value for each image"):
         raise ShapeError(f"expected one value for each image of {shown(like.shape)}, found shape {shown(x.shape)}")
     return g.Expand(g.Unsqueeze(x, [1, 2, 3]), [1, 1, *g.sizes(like)[2:]], shape=[x.shape[0], 1, *like.shape[2:]])

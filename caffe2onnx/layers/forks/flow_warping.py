@@ -8,7 +8,7 @@ from caffe2onnx.caffe.traits import Traits
 from caffe2onnx.errors import ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Value
-from caffe2onnx.layers.checks import can_match, require_axes, shown
+from caffe2onnx.layers.checks import ONE_GRID, must_match, require_axes, shown
 from caffe2onnx.layers.forks.point_sampling import Points, clamped_samples, is_on_map, pixel_grid, zero_padded_samples
 from caffe2onnx.layers.registry import LITERAL, converts
 
@@ -94,7 +94,7 @@ def grid(g: Builder, layer: Layer, like: Value) -> Value:
 def _components(g: Builder, x: Value, field: Value) -> Points:
     require_axes(x)
     expected = [x.shape[0], 2, *x.shape[2:]]
-    if not can_match(field.shape, expected):
+    if not must_match(g, field.shape, expected, ONE_GRID):
         raise ShapeError(f"expected a second bottom of shape {shown(expected)}, found {shown(field.shape)}")
     return g.Gather(field, 1, axis=1), g.Gather(field, 0, axis=1)
 

@@ -7,7 +7,7 @@ from caffe2onnx.caffe.net import Layer
 from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import INT64, Value
-from caffe2onnx.layers.checks import can_match, fixed_sizes, require_axes, shown
+from caffe2onnx.layers.checks import ONE_GRID, fixed_sizes, must_match, require_axes, shown
 from caffe2onnx.layers.registry import converts
 from caffe2onnx.tensor import Array
 
@@ -19,7 +19,7 @@ def pointwise_spatial_attention(g: Builder, layer: Layer, x: Value, windows: Val
     (images, channels), (height, width) = g.sizes(x)[:2], fixed_sizes(x, 2)
     rows, columns = _window_size(param, height, width)
     expected = [x.shape[0], rows * columns, height, width]
-    if not can_match(windows.shape, expected):
+    if not must_match(g, windows.shape, expected, ONE_GRID):
         raise ShapeError(f"expected a second bottom of shape {shown(expected)}, found {shown(windows.shape)}")
     divisor = param.get("normalization_factor", rows * columns)
     if not divisor:

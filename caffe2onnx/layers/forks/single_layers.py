@@ -8,7 +8,8 @@ from caffe2onnx.caffe.traits import Traits
 from caffe2onnx.errors import ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Value
-from caffe2onnx.layers.checks import axis_of, can_match, fixed, fixed_sizes, require_axes, require_positive, shown
+from caffe2onnx.graph.size_formulas import count_of, equal
+from caffe2onnx.layers.checks import axis_of, fixed, fixed_sizes, require_axes, require_positive, shown
 from caffe2onnx.layers.registry import converts
 
 
@@ -64,7 +65,8 @@ def lstm_node(g: Builder, layer: Layer, x: Value, cell: Value, continues: Value 
     gates = g.Gemm(g.Flatten(x, axis=1), g.weights(weights, "weights"), *(g.weights(b, "bias") for b in bias), transB=1)
     admit, keep, emit, update = g.op("Split", gates, [size] * 4, axis=1, outputs=4)
     for bottom, width in ((cell, size), (continues, 1)):
-        if bottom is not None and not can_match([g.dim(g.count(bottom))], [g.dim(rows * width)]):
+        needed = count_of([x.shape[0], width])
+        if bottom and not g.require(equal(count_of(bottom.shape), needed), f"{width} values for each row"):
             raise ShapeError(f"expected {width} values for each row of {shown(x.shape)}, found {shown(bottom.shape)}")
     kept = g.Sigmoid(keep) * g.reshape(cell, [rows, size])
     if continues is not None:

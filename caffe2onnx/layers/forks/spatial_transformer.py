@@ -7,7 +7,8 @@ from caffe2onnx.caffe.traits import Traits
 from caffe2onnx.errors import Error, ShapeError, quoted
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Size, Value
-from caffe2onnx.layers.checks import axis_of, can_match, fixed_sizes, require_axes, require_positive, shown
+from caffe2onnx.graph.size_formulas import count_of
+from caffe2onnx.layers.checks import axis_of, fixed_sizes, must_match, require_axes, require_positive, shown
 from caffe2onnx.layers.forks.point_sampling import zero_padded_samples
 from caffe2onnx.layers.registry import LITERAL, converts
 from caffe2onnx.tensor import FLOAT
@@ -42,7 +43,8 @@ def _entries(g: Builder, layer: Layer, x: Value, thetas: Value) -> list[Value]:
     """The matrix's six entries, each [N, 1, 1]. The second bottom supplies those that are not written, in order."""
     param, images = layer.st_param, g.size(x, 0)
     free = [name for name in _THETAS if not param.has(name)]
-    if not thetas.rank or not can_match([thetas.shape[0], g.dim(g.count(thetas, 1))], [x.shape[0], len(free)]):
+    found = (*thetas.shape[:1], count_of(thetas.shape[1:]))
+    if not must_match(g, found, [x.shape[0], len(free)], f"{len(free)} thetas for each image"):
         raise ShapeError(f"expected {len(free)} thetas for each image of {shown(x.shape)}, found {shown(thetas.shape)}")
     columns = g.reshape(thetas, [images, len(free), 1, 1])
     return [

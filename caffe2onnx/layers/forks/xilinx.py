@@ -13,6 +13,7 @@ from caffe2onnx.caffe.windows import convolution_window
 from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Size, Value
+from caffe2onnx.graph.size_formulas import multiple_of
 from caffe2onnx.layers.checks import fixed, require_axes, require_positive, require_same_shape, shown
 from caffe2onnx.layers.convolution import convolved, deconvolved, outputs_and_groups, slid
 from caffe2onnx.layers.dense import multiplied
@@ -188,7 +189,7 @@ def gs_tiling(g: Builder, layer: Layer, x: Value) -> Value:
     require_axes(x)
     require_positive(stride=param.stride)
     divided, divisor = ([fixed(x, 1)], param.stride**2) if param.reverse else (x.shape[2:], param.stride)
-    if any(isinstance(size, int) and size % divisor for size in divided):
+    if not all(g.require(multiple_of(size, divisor), f"whole blocks of {param.stride}") for size in divided):
         raise ShapeError(f"stride {param.stride} does not divide the shape {shown(x.shape)} into whole blocks")
     move = g.DepthToSpace if param.reverse else g.SpaceToDepth
     return move(x, blocksize=param.stride)

@@ -15,7 +15,15 @@ from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Value
 from caffe2onnx.layers.anchors import Candidates, chosen, generated_anchors, moved_anchors
-from caffe2onnx.layers.checks import can_match, fixed, fixed_sizes, require_axes, require_positive, shown
+from caffe2onnx.layers.checks import (
+    ONE_GRID,
+    fixed,
+    fixed_sizes,
+    must_match,
+    require_axes,
+    require_positive,
+    shown,
+)
 from caffe2onnx.layers.proposal_settings import note_assumed_limits, proposal_settings
 from caffe2onnx.layers.rois import rows_of
 from caffe2onnx.tensor import FLOAT, Array
@@ -36,7 +44,7 @@ def temporal_proposals(g: Builder, layer: Layer, scores: Value, deltas: Value) -
     anchors = generated_anchors(param.base_size, [1], param.scale)
     count, steps = len(anchors), g.size(scores, 2)
     needed = [1, 2 * count, scores.shape[2], 1, 1]
-    if fixed(scores, 0) != 1 or not (can_match(scores.shape, needed) and can_match(deltas.shape, needed)):
+    if fixed(scores, 0) != 1 or not all(must_match(g, x.shape, needed, ONE_GRID) for x in (scores, deltas)):
         raise ShapeError(
             f"{count} anchors need scores and deltas of shape [1, {2 * count}, time, 1, 1], "
             f"but the bottoms have shapes {shown(scores.shape)} and {shown(deltas.shape)}"
