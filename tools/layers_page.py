@@ -49,7 +49,7 @@ Some detectors keep settings in a configuration file or in their code. Give them
 `test_rpn_post_nms_top_n` and `test_rpn_min_size` default to py-faster-rcnn's values. The configurations that come with
 the forks disagree on the anchors, so the layer is refused without `anchors` and `feat_stride`:
 
-```sh
+```text
 caffe2onnx convert test.prototxt zf.caffemodel --set FrcnnProposal.feat_stride=16 \\
     --set FrcnnProposal.anchors=-84,-40,99,55,-176,-88,191,103,...
 ```
@@ -115,6 +115,12 @@ when a default was assumed. Where there is no default, the layer is refused unti
 
 A dialect is inferred from the shapes when the default leaves blobs that do not fit together, and it alone makes more of
 them fit. For priors, that takes a `DetectionOutput` or a `MultiBoxLoss`; without either, name the dialect yourself.
+
+The stored weights speak for two types. `BatchNorm`: the sizes, signs and axes of five blobs show which NVCaffe saved
+them. `BN`: a variance rises with the norm of its channel's filter where an inverse deviation falls, and a dead
+channel's inverse deviation is 1/√eps. A weaker sign is a warning that names the dialect, as is a count of 0 beside
+real variances, or a layer that would do nothing. Given a picture, [`validate`](validation.md) and `run` test the
+choice against the stored statistics.
 
 `auto-crop` is inferred for the V1 type `CROP`, which only those forks have. Otherwise, where aligning a `Crop` would
 change the result, there is a warning; and if a padding far wider than its kernel comes before it, as in HED, the net is

@@ -30,7 +30,8 @@ def channel_scale(g: Builder, layer: Layer, x: Value, factors: Value) -> Value:
     """One factor for all the channels of each position."""
     if layer.channel_scale_param.global_scale:
         raise Error("global_scale is not supported")
-    sizes = [g.size(x, 0), *(1 if axis == 1 else g.size(x, axis) for axis in range(axis_of(x, 1), x.rank))]
+    channels = axis_of(x, 1)
+    sizes = [1 if axis == channels else g.size(x, axis) for axis in range(x.rank)]
     positions = count_of([x.shape[0], *x.shape[2:]])
     if not g.require(equal(count_of(factors.shape), positions), "a factor for each position"):
         raise ShapeError(f"expected a factor for each position of {shown(x.shape)}, found shape {shown(factors.shape)}")
