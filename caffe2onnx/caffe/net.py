@@ -67,6 +67,8 @@ class Layer:
     folded: Sequence["Layer"] = ()
     """The later layers whose work this one has taken over."""
 
+    sum_error: float = 0
+    """For the reference of a type that rounds its sums: added to each, as a share of the largest, to find the ties."""
     findings: Findings | None = None
     """Only on the copy that a converter is given."""
 

@@ -115,6 +115,8 @@ class Traits:
     """Whether a top can jump when a bottom moves by a rounding error. An "exact" layer compares its bottoms as they
     are. A "rounded" one computes what it compares, so two right implementations can differ on the same bottoms.
     "rows" is a rounded one whose tops are lists of boxes."""
+    rounds_its_sums: bool = False
+    """Its top is a sum put on a coarse grid, so the order of the terms can move a value by a whole step."""
     index_tops: Callable[[Layer], Sequence[str]] = lambda _: ()
     """The tops that hold indices, which must be exact. A layer that has some makes a decision."""
     made_up_bottom: MakeUp | None = None

@@ -1,6 +1,7 @@
 """The layers whose tops jump when a bottom moves by a rounding error: a tie, a threshold, a suppressed box."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -44,6 +45,15 @@ def rounding_variants(layer: Layer, bottoms: Sequence[Array]) -> Iterator[list[A
     """The bottoms that the layer's own rounding could as well have seen."""
     if rounds_before_deciding(layer):
         yield from nudged(bottoms, _ROUNDING)
+    elif layer.traits.rounds_its_sums:
+        yield list(bottoms)
+
+
+def with_sum_errors(layer: Layer) -> list[Layer]:
+    """The layer with its sums as low and as high as another order of their terms could make them."""
+    if not layer.traits.rounds_its_sums:
+        return [layer]
+    return [replace(layer, sum_error=error) for error in (0, -_ROUNDING, _ROUNDING)]
 
 
 def nudged(bottoms: Sequence[Array], amount: float) -> list[list[Array]]:

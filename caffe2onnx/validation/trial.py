@@ -11,7 +11,7 @@ from caffe2onnx.errors import Error, listed, located, quoted
 from caffe2onnx.reference.running import reference_for, run_layer
 from caffe2onnx.tensor import FLOAT, Array
 from caffe2onnx.validation.compare import Comparison, compare
-from caffe2onnx.validation.decisions import holds_indices, writes_rows
+from caffe2onnx.validation.decisions import holds_indices, with_sum_errors, writes_rows
 from caffe2onnx.validation.onnx_file import OnnxFile
 from caffe2onnx.validation.samples import Sample
 
@@ -73,7 +73,8 @@ class Trial:
         rtol, atol = (0, 0) if holds_indices(layer, blob) else (self.rtol, self.atol)
         compared = partial(compare, got, want, rtol=rtol, atol=atol, detections=writes_rows(layer))
         result = compared()
-        if not result.passed and (others := [self.computed(layer, bottoms)[blob] for bottoms in variants]):
+        trials = ((form, bottoms) for bottoms in variants for form in with_sum_errors(layer))
+        if not result.passed and (others := [self.computed(*trial)[blob] for trial in trials]):
             result = compared(alternatives=others)
         return result if rtol == self.rtol or result.passed else replace(result, rtol_needed=None)
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import caffe2onnx
 from forks.checking import check, check_refused, files_for, notes_for, plan_for
 from nets import inputs, layer, normal, write_net
 
@@ -55,6 +56,18 @@ def test_only_later_readers_see_the_bottom_that_ristretto_rounded(tmp_path):
     text += layer("after", "AbsVal") + layer("after_flat", "AbsVal", "flat")
     x, whole = row(0.25, 1.75), row(0, 2)
     check(tmp_path, text, {"data": x}, [x, whole, whole, whole.reshape(1, 2)], ONE)
+
+
+@pytest.mark.parametrize(("shift", "passes"), [(0, True), (2**-6, False)])
+def test_validate_excuses_a_sum_at_a_rounding_boundary_but_no_other_step(tmp_path, shift, passes):
+    block = "convolution_param { num_output: 32 kernel_size: 3 }"
+    text, feed = ristretto("fl_layer_out: 6", block=block), {"data": normal(1, 32, 60, 60)}
+    weights, model = normal(32, 32, 3, 3) / 17, tmp_path / "model.onnx"
+    caffe2onnx.convert_to_file(*files_for(tmp_path, text, feed, {"out": [weights, np.full(32, shift)]}), output=model)
+    files = files_for(tmp_path, text, feed, {"out": [weights, np.zeros(32)]})
+    report = caffe2onnx.validate(*files, onnx=model, inputs=feed)
+    assert report.passed == passes
+    assert not passes or any(check.comparison.ties for check in report.checks)
 
 
 def test_stochastic_rounding_is_refused(tmp_path):

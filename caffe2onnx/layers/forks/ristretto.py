@@ -45,7 +45,14 @@ def _rounding_in_place(layer: Message) -> Message:
 
 def _traits(block: str) -> Traits:
     blocks = [block, "quantization_param"]
-    return Traits(blocks=blocks, questions=[_DEVICE], learns=True, decision="exact", side_effect=_rounding_in_place)
+    return Traits(
+        blocks=blocks,
+        questions=[_DEVICE],
+        learns=True,
+        decision="exact",
+        rounds_its_sums=True,
+        side_effect=_rounding_in_place,
+    )
 
 
 @dataclass(frozen=True)

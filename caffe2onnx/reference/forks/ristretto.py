@@ -29,7 +29,8 @@ def as_bottom(layer: Layer, x: Array) -> Array:
     return _trimmed(layer, x, layer.quantization_param.bw_layer_in, layer.quantization_param.fl_layer_in)
 
 
-def _as_top(layer: Layer, x: Array) -> Array:
+def _as_top(layer: Layer, sums: Array) -> Array:
+    x = sums + layer.sum_error * np.abs(sums).max() if layer.sum_error else sums
     return _trimmed(layer, x, layer.quantization_param.bw_layer_out, layer.quantization_param.fl_layer_out)
 
 
