@@ -2,20 +2,22 @@
 
 import argparse
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
-import timeit
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from conversion_workloads import write_chain, write_past_two_gib, write_vgg16
+from timing import Row, print_table, ratio, shown
 
 from caffe2onnx import convert_to_file
 
-OURS = [str(Path(sys.executable).with_name("caffe2onnx"))]
+OURS = [sys.executable, "-m", "caffe2onnx"]
+ROUNDS = 5
 Command = Sequence[str | Path]
 
 
@@ -23,8 +25,8 @@ class Cost(NamedTuple):
     seconds: float
     megabytes: float
 
-    def __str__(self) -> str:
-        return f"{self.seconds:.2f} s | {self.megabytes:.0f} MB"
+    def cells(self) -> Row:
+        return [shown(self.seconds), shown(self.megabytes)]
 
 
 def cost(command: Command) -> Cost:
@@ -35,63 +37,84 @@ def cost(command: Command) -> Cost:
         return Cost(time.perf_counter() - started, int(report.read()) * 1024 / 1e6)
 
 
-def best_costs(commands: Sequence[Command], scratch: Path, rounds: int) -> list[Cost]:
-    """The commands take turns, to share any noise. Each finds the scratch folder empty and the disk idle."""
-    costs: list[list[Cost]] = [[] for _ in commands]
-    for _ in range(rounds):
-        for command, found in zip(commands, costs, strict=True):
+def median_costs(commands: dict[str, Command], output: Path) -> dict[str, Cost]:
+    """The commands take turns, to share any noise. Each finds the output's folder empty and the disk idle."""
+    costs: dict[str, list[Cost]] = {name: [] for name in commands}
+    for _ in range(ROUNDS):
+        for name, command in commands.items():
             os.sync()
-            found.append(cost(command))
-            for output in scratch.iterdir():
-                output.unlink()
-    return [Cost(min(c.seconds for c in found), max(c.megabytes for c in found)) for found in costs]
+            costs[name].append(cost(command))
+            for written in output.parent.iterdir():
+                written.unlink()
+    return {name: Cost(*map(statistics.median, zip(*found, strict=True))) for name, found in costs.items()}
 
 
-def seconds_in_process(files: Sequence[Path], output: Path, repeats: int) -> float:
+def our_command(files: Sequence[Path], output: Path) -> Command:
+    return [*OURS, "convert", *files, "-o", output]
+
+
+def peer_command(python: str, files: Sequence[Path], output: Path) -> Command:
+    # -I keeps this project, which has the same module name, off the peer's path.
+    return [
+        python,
+        "-I",
+        "-m",
+        "caffe2onnx.convert",
+        "--prototxt",
+        files[0],
+        "--caffemodel",
+        files[1],
+        "--onnx",
+        output,
+    ]
+
+
+def rows_against_copy(net: str, files: Sequence[Path], output: Path, peer_python: str | None = None) -> Iterator[Row]:
+    weights = files[1]
+    commands = {"`cp`": ["cp", "--reflink=never", weights, output], "caffe2onnx": our_command(files, output)}
+    if peer_python:
+        commands["asiryan/caffe2onnx"] = peer_command(peer_python, files, output)
+    costs = median_costs(commands, output)
+    for name, found in costs.items():
+        work = f"{net} ({weights.stat().st_size / 1e6:,.0f} MB): {name}"
+        yield [work, *found.cells(), ratio(found.seconds, costs["`cp`"].seconds)]
+    weights.unlink()
+
+
+def process_rows(folder: Path, output: Path, peer_python: str | None) -> Iterator[Row]:
+    yield ["Whole process", "Seconds", "Peak memory, MB", "Time against `cp`"]
+    small = {
+        "`caffe2onnx --help`": [*OURS, "--help"],
+        "Start-up: converting 4 layers": our_command(write_chain(folder, layers=4), output),
+    }
+    for name, found in median_costs(small, output).items():
+        yield [name, *found.cells(), ""]
+    yield from rows_against_copy("VGG-16", write_vgg16(folder), output, peer_python)
+    yield from rows_against_copy("A net past 2 GiB", write_past_two_gib(folder), output)
+
+
+def seconds_in_process(files: Sequence[Path], output: Path) -> float:
+    started = time.process_time()
+    convert_to_file(*files, output=output)
+    return time.process_time() - started
+
+
+def growth_rows(folder: Path, output: Path) -> Iterator[Row]:
     """Start-up varies by about as much as a small net takes, so growth is timed without it."""
-    prototxt, weights = files
-    return min(
-        timeit.repeat(
-            lambda: convert_to_file(prototxt, weights, output=output), "gc.enable()", number=repeats, repeat=3
-        )
-    )
-
-
-def main(folder: Path, peer_python: str | None) -> None:
-    scratch = folder / "scratch"
-    scratch.mkdir()
-    output = scratch / "model.onnx"
-
-    def convert(files: Sequence[Path]) -> Command:
-        return [*OURS, "convert", *files, "-o", output]
-
-    tiny = convert(write_chain(folder, layers=4))
-    print("| Work | Time | Peak memory | Beyond start-up |\n|---|---|---|---|")
-    help_cost, start_up = best_costs([[*OURS, "--help"], tiny], scratch, rounds=10)
-    print(f"| `caffe2onnx --help` | {help_cost} | |\n| Start-up: converting 4 layers | {start_up} | |")
-    for name, write, rounds in (("VGG-16", write_vgg16, 10), ("A net past 2 GiB", write_past_two_gib, 3)):
-        prototxt, weights = write(folder)
-        copy: Command = ["cp", "--reflink=never", weights, output]
-        copied, start_up, ours = best_costs([copy, tiny, convert([prototxt, weights])], scratch, rounds)
-        print(f"| {name} ({weights.stat().st_size / 1e6:,.0f} MB): `cp` of the weights | {copied} | |")
-        print(f"| {name}: caffe2onnx | {ours} | {(ours.seconds - start_up.seconds) / copied.seconds:.1f}x `cp` |")
-        if peer_python and write is write_vgg16:
-            # -I keeps this project, which has the same module name, off the peer's path.
-            peer = [peer_python, "-I", "-m", "caffe2onnx.convert", "--prototxt", prototxt, "--caffemodel", weights]
-            (theirs,) = best_costs([[*peer, "--onnx", output]], scratch, rounds=1)
-            print(f"| {name}: asiryan/caffe2onnx | {theirs} | {theirs.seconds / copied.seconds:.0f}x `cp` |")
-        weights.unlink()
+    yield ["Growth", "1,000 layers", "10,000 layers", "Ratio"]
     chains = [write_chain(folder, layers) for layers in (1_000, 10_000)]
-    start_up, small, large = best_costs([tiny, *map(convert, chains)], scratch, rounds=2)
-    larger = (large.megabytes - start_up.megabytes) / (small.megabytes - start_up.megabytes)
-    slower = 10 * seconds_in_process(chains[1], output, 1) / seconds_in_process(chains[0], output, 10)
-    print(f"| 1,000 layers | {small} | |")
-    print(f"| 10,000 layers | {large} | {slower:.1f}x the time and {larger:.1f}x the memory of 1,000 |")
+    rounds = [[seconds_in_process(files, output) for files in chains] for _ in range(ROUNDS)]
+    small, large = map(statistics.median, zip(*rounds, strict=True))
+    yield ["Seconds, without start-up", shown(small), shown(large), ratio(large, small)]
+    small, large = (cost(our_command(files, output)).megabytes for files in chains)
+    yield ["Peak memory of the process, MB", shown(small), shown(large), ratio(large, small)]
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer-python", help="an interpreter that has asiryan's converter installed")
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as temporary:
-        main(Path(temporary), arguments.peer_python)
+    with tempfile.TemporaryDirectory() as inputs, tempfile.TemporaryDirectory() as outputs:
+        model = Path(outputs, "model.onnx")
+        print_table(process_rows(Path(inputs), model, arguments.peer_python))
+        print_table(growth_rows(Path(inputs), model))

@@ -54,13 +54,16 @@ def detection_row(name: str, nodes: list[Node], before_each_call: Callable[[], o
     for peer in peers.DETECTION_PEERS.values():
         require_agreement(peer, nodes[0])
     implementations = [our_kernel, pass_over_scores, *peers.DETECTION_PEERS.values()]
-    times = median_times([contestant(each, nodes) for each in implementations], before_each_call=before_each_call)
-    ours, _, opencv, *others = times
+    contestants = [contestant(each, nodes) for each in implementations]
+    contestants.insert(1, contestant(peers.onnxruntime_copy, [workloads.detection(priors=1, classes=2)]))
+    times = median_times(contestants, before_each_call=before_each_call)
+    ours, _, _, opencv, *others = times
     return [name, *map(shown, times), ratio(opencv, ours), ratio(min(opencv, *others), ours)]
 
 
 def detection_rows() -> Iterator[Row]:
-    yield ["DetectionOutput", "Ours", "Floor", *peers.DETECTION_PEERS, "Against OpenCV", "Against the fastest"]
+    columns = ["Ours", "Empty call", "One pass", *peers.DETECTION_PEERS]
+    yield ["DetectionOutput", *columns, "Against OpenCV", "Against the fastest"]
     variants = {"every score passes": {"confidence_threshold": 0.0}, "`keep_top_k` -1": {"keep_top_k": -1}}
     for priors, classes in workloads.SSD_SIZES:
         size = f"{priors:,} x {classes}"
