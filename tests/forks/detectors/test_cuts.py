@@ -20,6 +20,7 @@ HEADS = "".join(
     ("tail", "cut"),
     [
         (layer("crf", "MultiStageMeanfield", "scores deltas data"), {"scores", "deltas"}),
+        (layer("rois", "FrcnnProposal", "scores deltas info"), {"scores", "deltas"}),
     ],
 )
 def test_following_the_hint(tmp_path, tail, cut):
