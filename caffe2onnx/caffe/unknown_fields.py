@@ -17,7 +17,7 @@ _ENGINE_HINTS = """
 _TRAINING_SETTINGS = """
     blobs_lr weight_decay strict_dim update_global_stats random_seed global_grad_scale global_grad_scale_adaptive
     reduce_buckets bn_stats_batch_size jitter rescore bias_match absolute random object_scale noobject_scale
-    class_scale coord_scale dummy_backward
+    class_scale coord_scale dummy_backward decode_bbox_param
 """
 _REPORTING = "save_output_param label_map_file"
 _VENDOR_QUANTISATION = "quantization_param net_quantization_param"

@@ -31,8 +31,6 @@ _SCALE_WITHOUT_LIMITS = 256.0
     ),
 )
 def decoded_regions(g: Builder, layer: Layer, deltas: Value, second: Value, third: Value | None = None) -> Value:
-    # This block only steers training. Asking for it accepts it.
-    layer.message.has("decode_bbox_param")
     rois = rows_of(g, second if third is None else third, 5, "regions")
     require_one_row_each(rois, deltas, second)
     if third is None:
