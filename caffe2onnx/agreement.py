@@ -91,11 +91,16 @@ class Agreement:
 
 
 def measure_agreement(
-    got: Mapping[str, Array], want: Mapping[str, Array], size: tuple[int, int] | None, yolo_format: str | None = None
+    got: Mapping[str, Array],
+    want: Mapping[str, Array],
+    size: tuple[int, int] | None,
+    yolo_format: str | None = None,
+    labels: int = 0,
 ) -> list[Measure]:
     """For one run of two models. What an output means is read from the reference's, `want`.
 
     `size` is the input's height and width, if it has them. `yolo_format` is set for a model converted with a cfg.
+    An output with one score for each of the model's `labels` holds classes, even if they are no probabilities.
     """
     measures = []
     expected = read_detections(want, _ANY_FRAME, _LEAST_PARTNER_SCORE, yolo_format)
@@ -105,7 +110,7 @@ def measure_agreement(
         measures.append(_matched_boxes(expected.outputs[0], found.found if found else [], expected.found))
     for name in want:
         if not expected or name not in expected.outputs:
-            measures += _measures_of(name, got[name], want[name], size, is_only_output=len(want) == 1)
+            measures += _measures_of(name, got[name], want[name], size, labels, is_only_output=len(want) == 1)
     return measures
 
 
@@ -114,22 +119,22 @@ def _badness(measure: Measure) -> tuple[float, float, float]:
 
 
 def _measures_of(
-    name: str, got: Array, want: Array, size: tuple[int, int] | None, is_only_output: bool
+    name: str, got: Array, want: Array, size: tuple[int, int] | None, labels: int, is_only_output: bool
 ) -> list[Measure]:
     if got.shape != want.shape or not (np.isfinite(got).all() and np.isfinite(want).all()):
         return [Measure(VALUES, name, float(np.array_equal(got, want)), 1)]
     if want.ndim < 2 or not want.size:
         return [_close_values(name, got, want)]
     classes = want.shape[1]
-    is_probabilities = classes > 1 and are_probabilities(want.swapaxes(0, 1))
-    if want.size == len(want) * classes and is_probabilities:
+    is_scores = classes > 1 and (classes == labels or are_probabilities(want.swapaxes(0, 1)))
+    if want.size == len(want) * classes and is_scores:
         top_5 = [_same_best(TOP_5, name, got, want, 5)] if classes > 5 else []
         return [_same_best(TOP_1, name, got, want), *top_5]
     is_fine_map = _is_fine_map(want, size)
     if is_fine_map and classes == 1 and (want == want.round()).all():
         return [Measure(PIXELS, name, float((got == want).sum()), want.size)]
     # Up to three channels of other values are a picture.
-    if is_fine_map and (is_probabilities or (is_only_output and classes > 3)):
+    if is_fine_map and (is_scores or (is_only_output and classes > 3)):
         return [_same_best(PIXELS, name, got, want)]
     return [_close_values(name, got, want)]
 

@@ -34,7 +34,7 @@ def check_alone(trial: Trial, step: Step) -> Iterator[Check]:
     reformed = {output.blob for output in forms.outputs} | {padding.blob for padding in forms.paddings}
     if not reformed.isdisjoint(layer.bottoms):
         return
-    has_two_forms = bool(custom_nodes_of(trial, layer)) and has_library()
+    has_two_forms = trial.model.has_kernel_nodes and bool(custom_nodes_of(trial, layer)) and has_library()
     if has_two_forms:
         yield from _checks(trial, layer, step.bottoms, BODY, library=False)
     if rounds_before_deciding(layer) and (made_up := _made_up_bottoms(trial, step)):

@@ -33,7 +33,7 @@ class Comparison:
     @property
     def is_beyond_tolerances(self) -> bool:
         """Whether it found NaN, an infinity or another shape, after which later layers cannot be compared."""
-        return self.error is None and self.rows is None
+        return not self.passed and self.error is None and self.rows is None
 
 
 @dataclass(frozen=True)

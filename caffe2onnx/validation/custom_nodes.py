@@ -11,7 +11,7 @@ from onnx import helper
 from caffe2onnx.caffe.net import Layer
 from caffe2onnx.conversion.model import build_model
 from caffe2onnx.errors import printable
-from caffe2onnx.graph.model import DOMAIN
+from caffe2onnx.graph.model import DOMAIN, OPENCV_DOMAIN
 from caffe2onnx.validation.compare import Comparison
 from caffe2onnx.validation.fresh_models import in_plain_form
 from caffe2onnx.validation.report import Check
@@ -20,23 +20,23 @@ from caffe2onnx.validation.trial import Trial
 ATTRIBUTES = "attributes"
 # Two releases may round the same number otherwise.
 _RTOL = 1e-5
+_DOMAINS = (DOMAIN, OPENCV_DOMAIN)
 
 
 def custom_nodes_of(trial: Trial, layer: Layer) -> list[onnx.NodeProto]:
     """Those between the layer's tops and the blobs before them that survive in the model."""
     outline = trial.model.outline
-    if not trial.model.has_custom_nodes:
-        return []
     tops = {trial.tensors[top] for top in layer.tops if top in trial.tensors}
     nodes = (outline.nodes[at] for at in outline.nodes_for(tops, set(trial.tensors.values()) - tops))
-    return [node for node in nodes if node.domain == DOMAIN]
+    return [node for node in nodes if node.domain in _DOMAINS]
 
 
 def check_attributes(trial: Trial) -> Iterator[Check]:
-    if not trial.model.has_custom_nodes:
+    if not any(node.domain in _DOMAINS for node in trial.model.outline.nodes):
         return
-    plan = replace(trial.plan, options=in_plain_form(trial.plan.options))
-    fresh = [node for node in build_model(plan).skeleton.graph.node if node.domain == DOMAIN]
+    options = replace(in_plain_form(trial.plan.options), target=trial.plan.options.target)
+    nodes = build_model(replace(trial.plan, options=options)).skeleton.graph.node
+    fresh = [node for node in nodes if node.domain in _DOMAINS]
     for layer in trial.net.layers:
         for node in custom_nodes_of(trial, layer):
             if expected := _counterpart(node, fresh):

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from caffe2onnx.agreement import Measure, measure_agreement
+from caffe2onnx.errors import located
+from caffe2onnx.metadata import recorded_labels
 from caffe2onnx.tensor import Array
 from caffe2onnx.validation.alone import check_alone
 from caffe2onnx.validation.decisions import found_boxes
@@ -58,11 +60,12 @@ def _examine_layers(trial: Trial, saved: SavedBlobs | None) -> Examination:
             result.detected.add(found_boxes(step.layer, [step.tops[top] for top in step.layer.tops]))
         if saved:
             saved.compare(step)
-        del step
     return result
 
 
 def _measures(trial: Trial, expected: Mapping[str, Array]) -> list[Measure]:
     options = trial.plan.options
     yolo_format = None if options.yolo_cfg is None else options.yolo_format
-    return measure_agreement(trial.outputs, expected, picture_size(trial.net), yolo_format)
+    with located(trial.model.path):
+        classes = len(recorded_labels(trial.model.metadata))
+    return measure_agreement(trial.outputs, expected, picture_size(trial.net), yolo_format, classes)

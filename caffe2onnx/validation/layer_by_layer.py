@@ -36,8 +36,6 @@ def check_layers(trial: Trial) -> Iterator[Step]:
         yield step
         if any(check.is_beyond_tolerances for check in step.checks):
             return
-        # Its bottoms would otherwise stay in memory while the next part runs.
-        del step
 
 
 def _check_layer(trial: Trial, layer: Layer, bottoms: Sequence[Array], exposed: Mapping[str, Array]) -> Step:

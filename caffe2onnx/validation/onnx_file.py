@@ -46,7 +46,8 @@ class OnnxFile:
         infos = (*graph.input, *graph.value_info, *graph.output)
         self.element_types = {info.name: info.type.tensor_type.elem_type for info in infos}
         self.is_half = TensorProto.FLOAT16 in {*self.element_types.values(), *(x.data_type for x in graph.initializer)}
-        self.has_custom_nodes = any(node.domain == DOMAIN for node in graph.node)
+        self.has_kernel_nodes = any(node.domain == DOMAIN for node in graph.node)
+        """Whether the library has kernels for some of its nodes."""
         self.is_int8 = any(node.op_type in _QUANTIZING for node in graph.node)
 
     def addend(self, node_name: str) -> Array | None:

@@ -84,7 +84,7 @@ class Report:
     @property
     def summary(self) -> str:
         if self.culprit and self.culprit.comparison:
-            aspect = f", in its {self.culprit.aspect}" if self.culprit.aspect else ""
+            aspect = f" [{self.culprit.aspect}]" if self.culprit.aspect else ""
             place = f"{self.culprit.layer}{aspect}{self._failed_inputs_text()}"
             return f"first diverges from {self.reference} at {place}: {self.culprit.comparison.summary}"
         if self.agreement and self.min_agreement is not None:

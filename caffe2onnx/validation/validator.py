@@ -43,7 +43,7 @@ class Validator:
             trial = Trial(sample, model, limits.rtol, limits.atol, self._counter(samples, at))
             examinations.append((sample.name, self._examine(trial, sample, limits, is_first=at == 0)))
             notes += trial.notes
-        if model.has_custom_nodes and not has_library():
+        if model.has_kernel_nodes and not has_library():
             notes.append(Note("the custom-op library was not built, so only the operators' bodies were checked"))
         return replace(self._report(samples, examinations, limits, notes), placement=model.placement())
 

@@ -6,7 +6,6 @@ from dataclasses import replace
 from caffe2onnx.agreement import Agreement, Measure
 from caffe2onnx.caffe.net import Net, Note
 from caffe2onnx.errors import listed, quoted
-from caffe2onnx.validation.compare import Comparison
 from caffe2onnx.validation.examination import Examination
 from caffe2onnx.validation.report import Check, first_failure
 
@@ -91,7 +90,7 @@ def _measured(check: Check, measures: Sequence[Measure], minimum: float) -> Chec
     summary = "; ".join(map(str, short or measures))
     if short:
         summary += f"; expected an agreement of {minimum:.1%}"
-    return replace(check, comparison=Comparison(not short, summary, check.comparison.error, rows=0))
+    return replace(check, comparison=replace(check.comparison, passed=not short, summary=summary, rtol_needed=None))
 
 
 def _rtol_needed(check: Check) -> float:

@@ -30,6 +30,7 @@ def test_landmarks_are_values_and_not_classes():
     found = measured([[3, 4.5]], [[3, 4]])
     assert list(found) == ["values"]
     assert found["values"].share == pytest.approx(0.9)
+    assert list(measured([[3, 4.5]], [[3, 4]], labels=2)) == ["top-1"]
 
 
 @pytest.mark.parametrize("got", [[[np.nan, 1]], [[1, 0, 0]]])

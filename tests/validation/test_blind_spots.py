@@ -73,6 +73,13 @@ def test_an_attribute_that_the_input_does_not_exercise(name, value, source, tmp_
     assert report.first_mismatch == "out" and f"{name} is {value}," in report.summary
 
 
+def test_an_attribute_in_a_model_for_opencv(tmp_path):
+    files = copied(CONFORMANCE / "core" / "detectionoutput_batch", tmp_path)
+    assert caffe2onnx.validate(*files, onnx=saved(files, target="opencv")).passed
+    model = saved(files, with_detection_attribute("confidence_threshold", 0.051), target="opencv")
+    assert caffe2onnx.validate(*files, onnx=model).culprit.aspect == "attributes"
+
+
 @pytest.mark.parametrize("portable", [False, True])
 def test_a_converter_that_writes_a_wrong_threshold(portable, tmp_path, monkeypatch):
     add = Operator.add
