@@ -25,11 +25,9 @@ def feeds_of(folder: Path) -> list[Feed]:
     return [{key.removeprefix("in/"): np.roll(picture, (at, 3 * at), axis=(2, 3))} for at in range(INPUTS)]
 
 
-def converted(folder: Path, feed: Feed, portable: bool) -> onnx.ModelProto:
+def converted(folder: Path, feed: Feed, **options: bool) -> onnx.ModelProto:
     shapes = {name: array.shape for name, array in feed.items()}
-    return caffe2onnx.convert(
-        folder / "deploy.prototxt", folder / "weights.caffemodel", input_shapes=shapes, portable=portable
-    )
+    return caffe2onnx.convert(folder / "deploy.prototxt", folder / "weights.caffemodel", input_shapes=shapes, **options)
 
 
 def opencv_forms(folder: Path, feed: Feed, threads: int) -> list[Run]:
@@ -50,24 +48,33 @@ def opencv_forms(folder: Path, feed: Feed, threads: int) -> list[Run]:
     return [run]
 
 
+def timed_cells(contestants: list[list[Run]], feeds: list[Feed], threads: int) -> Row:
+    """Ours comes first, and each other time is followed by its ratio to ours."""
+    ours, *others = median_times([Contestant(forms, feeds) for forms in contestants], threads)
+    return [
+        shown(ours),
+        *(f"{shown(time)} ({ratio(time, ours)})" if np.isfinite(time) else "absent" for time in others),
+    ]
+
+
 def row(folder: Path) -> Row:
     feeds = feeds_of(folder)
-    default = converted(folder, feeds[0], portable=False)
-    portable = converted(folder, feeds[0], portable=True)
-    (picture,) = feeds[0].values()
-    cells = [folder.name, "x".join(map(str, picture.shape[2:]))]
-    for threads in (1, 2):
-        onnxruntime = [runtimes.in_onnxruntime(default, threads)]
-        opencv = opencv_forms(folder, feeds[0], threads)
+    default, portable = converted(folder, feeds[0]), converted(folder, feeds[0], portable=True)
+
+    def contestants(threads: int) -> list[list[Run]]:
         openvino = [runtimes.in_openvino(portable, threads)] if runtimes.has_openvino() else []
-        ours, *peers = median_times([Contestant(forms, feeds) for forms in (onnxruntime, opencv, openvino)], threads)
-        cells.append(shown(ours))
-        cells += [f"{shown(peer)} ({ratio(peer, ours)})" if np.isfinite(peer) else "absent" for peer in peers]
-    return cells
+        return [[runtimes.in_onnxruntime(default, threads)], opencv_forms(folder, feeds[0], threads), openvino]
+
+    unoptimized = [runtimes.in_onnxruntime(converted(folder, feeds[0], optimize=False))]
+    one_thread = timed_cells([*contestants(1), unoptimized], feeds, threads=1)
+    two_threads = timed_cells(contestants(2), feeds, threads=2)
+    (picture,) = feeds[0].values()
+    return [folder.name, "x".join(map(str, picture.shape)), *one_thread, *two_threads]
 
 
 def rows(folders: list[Path]) -> Iterator[Row]:
-    yield ["Model", "Input", "Ours", "OpenCV 4", "OpenVINO", "Ours, two threads", "OpenCV 4, two", "OpenVINO, two"]
+    one_thread = ["Ours", "OpenCV 4", "OpenVINO", "`--no-optimize`"]
+    yield ["Model", "Input", *one_thread, "Ours, two threads", "OpenCV 4, two", "OpenVINO, two"]
     yield from map(row, folders)
 
 

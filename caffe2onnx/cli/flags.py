@@ -123,7 +123,7 @@ model_flags = together(
         _switch("--portable", "Use standard operators only, for any runtime."),
         click.option("--opset", type=int, help="The ONNX opset, from 11.  [default: 17]"),
         click.option(
-            "--no-optimize", "optimize", flag_value=False, default=None, help="Do not fold BatchNorm and Scale."
+            "--no-optimize", "optimize", flag_value=False, default=None, help="Do not fold or rewrite layers."
         ),
     ),
     topic(
