@@ -1,6 +1,7 @@
 """onnxruntime sessions with the custom-op library registered."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -24,6 +25,8 @@ PROVIDERS = ("auto", "cpu", "cuda")
 _FATAL_ONLY = 4
 # onnxruntime refuses options on which the library was registered twice.
 _registered: WeakSet[onnxruntime.SessionOptions] = WeakSet()
+# A dynamic model's checks are Reshape nodes, each named after its reason.
+_FAILED_SIZE_CHECK = re.compile(r"""Reshape node\. Name:'((?:the \w+|axis \d+) of ".*)' Status Message""")
 
 
 def session(
@@ -82,7 +85,8 @@ def runtime_errors(what: str) -> Iterator[None]:
     except Exception as error:
         if not type(error).__module__.startswith("onnxruntime") and type(error) is not RuntimeError:
             raise
-        raise Error(f"{what}: {str(error).strip()}") from None
+        size_check = _FAILED_SIZE_CHECK.search(str(error))
+        raise Error(f"{what}: {size_check[1] if size_check else str(error).strip()}") from None
 
 
 def has_gpu() -> bool:

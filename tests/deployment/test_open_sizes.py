@@ -6,6 +6,7 @@ import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 from random import Random
 
+import cv2
 import numpy as np
 import pytest
 
@@ -195,6 +196,15 @@ def test_the_checks_come_before_every_layer_and_only_where_needed(tmp_path):
 
     assert operators(None) == operators("batch") == ["Conv", "AveragePool"]
     assert operators("all") == ["Shape", "Max", "Reshape", "Conv", "AveragePool"]
+
+
+def test_run_gives_just_the_reason(tmp_path):
+    files = write_net(tmp_path, inputs(data=(1, 3, 16, 16)) + WIDE_POOLING)
+    cli("convert", *files, "--random-weights", "--dynamic", "spatial", "-o", tmp_path / "model.onnx")
+    cv2.imwrite(str(tmp_path / "small.png"), np.zeros((9, 8, 3), np.uint8))
+    result = cli("run", tmp_path / "model.onnx", tmp_path / "small.png")
+    assert result.stderr.strip().endswith('must be at least 9: layer "out" needs a bottom that its kernel fits into')
+    assert "ONNXRuntimeError" not in result.stderr
 
 
 def test_an_empty_batch_gives_an_empty_result(tmp_path):

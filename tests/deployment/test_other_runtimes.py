@@ -15,7 +15,8 @@ from caffe2onnx.conversion.plan import plan_conversion
 from caffe2onnx.options import Options
 from caffe2onnx.reference import forward
 from cases import CONFORMANCE, OTHER_RUNTIMES, ROOT, ZOO, assert_matches, case_folders, needs_shared, recorded
-from running import convert_case
+from nets import inputs, layer, normal, write_net
+from running import convert, convert_case
 
 pytestmark = pytest.mark.skipif(
     not OTHER_RUNTIMES.is_dir() and "CI" not in os.environ, reason="OpenCV 5 and OpenVINO are installed by tools/test"
@@ -60,6 +61,17 @@ def test_prelu_in_float16(runtime, tmp_path, folder):
     given, expected = recorded(folder)
     for name, got in runtime(saved(tmp_path, folder, fp16=True), given, expected).items():
         assert_matches(got, expected[name], 1e-3)
+
+
+@pytest.mark.parametrize("runtime", ["opencv"], indirect=True)
+def test_opencv_refuses_a_size_that_does_not_fit(runtime, tmp_path):
+    halves = layer("out", "Slice", params="slice_param { axis: 3 }", tops="left right")
+    model = convert(*write_net(tmp_path, inputs(data=(1, 2, 4, 4)) + halves), dynamic="all", portable=True)
+    onnx.save(model, path := tmp_path / "model.onnx")
+    x = normal(2, 2, 3, 6)
+    assert_matches(runtime(path, {"data": x}, ["right"])["right"], x[..., 3:])
+    with pytest.raises(AssertionError, match="number of elements does not match"):
+        runtime(path, {"data": normal(2, 2, 3, 5)}, ["right"])
 
 
 @needs_shared

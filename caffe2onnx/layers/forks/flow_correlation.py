@@ -6,6 +6,7 @@ from caffe2onnx.caffe.traits import Traits
 from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Size, Value
+from caffe2onnx.graph.size_formulas import at_least
 from caffe2onnx.layers.checks import fixed, require_axes, require_positive, require_same_shape, shown
 from caffe2onnx.layers.registry import LITERAL, converts
 
@@ -48,7 +49,7 @@ def _cost_volume(g: Builder, param: Message, a: Value, b: Value, downs: range, r
     growth = param.pad - param.max_displacement
     margins = [growth if pads_rows else 0, growth]
     for size, margin in zip(a.shape[2:], margins, strict=True):
-        if isinstance(size, int) and size + 2 * margin < param.kernel_size:
+        if not g.require(at_least(size, param.kernel_size - 2 * margin), "room for its kernel and displacement"):
             raise ShapeError(f"the kernel and the displacement do not fit in the bottom, of shape {shown(a.shape)}")
     channels = fixed(a, 1)
     a = _framed(g, a, margins, margins)

@@ -8,7 +8,7 @@ from caffe2onnx.caffe.net import Layer
 from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Value
-from caffe2onnx.layers.checks import can_match, fixed_sizes, require_axes, require_positive, shown
+from caffe2onnx.layers.checks import fixed_sizes, must_match, require_axes, require_positive, shown
 from caffe2onnx.layers.forks.line_filters import filtered, positions, triangle
 from caffe2onnx.layers.registry import LITERAL, converts
 from caffe2onnx.tensor import Array
@@ -97,7 +97,7 @@ def accumulate(g: Builder, layer: Layer, x: Value, *more: Value) -> Value:
             sizes = wanted
     if 1 in sizes:
         raise ShapeError(f"its top would be {sizes[0]}x{sizes[1]}, where its fork divides by 0")
-    if not all(can_match(bottom.shape[:1], x.shape[:1]) for bottom in bottoms):
+    if not all(must_match(g, bottom.shape[:1], x.shape[:1], "bottoms of one batch size") for bottom in bottoms):
         raise ShapeError(f"expected bottoms of one batch size, found {', '.join(shown(y.shape) for y in bottoms)}")
     return g.concat([filtered(g, y, *map(_corner_aligned_weights, sizes, _plane(y))) for y in bottoms], 1)
 

@@ -39,7 +39,7 @@ def exp_below_maximum(g: Builder, layer: Layer, x: Value) -> Value:
     require_axes(x)
     if param.base != -1:
         require_positive(base=param.base)
-    if isinstance(x.shape[0], int) and x.shape[0] > 1:
+    if x.shape[0] != 1:
         layer.warn("its fork subtracts the right maximum only in the first image of a batch; the model does so in all")
     factor = 1.0 if param.base == -1 else math.log(param.base)
     return g.Exp((x - g.reduce("Max", x, [1])) * (param.scale * factor) + param.shift * factor)

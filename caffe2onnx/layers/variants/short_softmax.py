@@ -6,13 +6,15 @@ from caffe2onnx.caffe.traits import Bottom
 from caffe2onnx.errors import ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Value
-from caffe2onnx.layers.checks import can_match, shown
+from caffe2onnx.graph.size_formulas import count_of, equal
+from caffe2onnx.layers.checks import shown
 from caffe2onnx.tensor import FLOAT, Array
 
 
 def without_spare_entries(g: Builder, x: Value, axis: int, lengths: Value) -> Value:
     """They become minus infinity, which a softmax turns into 0."""
-    if not can_match([g.dim(g.count(lengths))], [g.dim(g.count(x, 0, axis) * g.count(x, axis + 1))]):
+    rows = count_of([*x.shape[:axis], *x.shape[axis + 1 :]])
+    if not g.require(equal(count_of(lengths.shape), rows), "a length for each softmax"):
         raise ShapeError(f"expected a length for each softmax of {shown(x.shape)}, found shape {shown(lengths.shape)}")
     sizes = g.sizes(x)
     places = g.reshape(g.arange(sizes[axis], FLOAT), [sizes[axis]] + [1] * (x.rank - 1 - axis))
