@@ -9,6 +9,7 @@ from caffe2onnx.caffe.traits import Bottom, MakeUp, Traits
 from caffe2onnx.tensor import Array
 
 USUAL_PICTURE = (480, 640)
+_BUSY_CELLS = 6
 
 
 def by_position(makers: Mapping[int, MakeUp]) -> MakeUp:
@@ -26,8 +27,13 @@ def probabilities(bottom: Bottom) -> Array:
 
 
 def logits(bottom: Bottom) -> Array:
-    """Wide enough for some scores to pass a threshold."""
-    return bottom.random.normal(0, 1.5, bottom.shape)
+    """Wide enough for some scores to pass a threshold, in one corner of the grid: suppression takes quadratic time."""
+    values = bottom.random.normal(0, 1.5, bottom.shape)
+    if values.ndim == 4:
+        # With new_coords the values are probabilities already.
+        nothing = 0 if bottom.layer.region_param.new_coords else -20
+        values[:, :, _BUSY_CELLS:], values[:, :, :, _BUSY_CELLS:] = nothing, nothing
+    return values
 
 
 def batch_indices(bottom: Bottom) -> Array:

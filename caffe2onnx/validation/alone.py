@@ -3,7 +3,7 @@
 A run of the whole model takes the library's kernels, and on most pictures it leaves thresholds and limits idle.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -36,11 +36,13 @@ def check_alone(trial: Trial, step: Step) -> Iterator[Check]:
         return
     has_two_forms = trial.model.has_kernel_nodes and bool(custom_nodes_of(trial, layer)) and has_library()
     if has_two_forms:
-        yield from _checks(trial, layer, step.bottoms, BODY, library=False)
+        known_tops = None if trial.model.is_half else step.expected
+        yield from _Run(trial, layer, step.bottoms, known_tops).checks(BODY, library=False)
     if rounds_before_deciding(layer) and (made_up := _made_up_bottoms(trial, step)):
-        yield from _checks(trial, layer, made_up, MADE_UP, library=True)
+        run = _Run(trial, layer, made_up)
+        yield from run.checks(MADE_UP, library=True)
         if has_two_forms:
-            yield from _checks(trial, layer, made_up, f"{BODY}, {MADE_UP}", library=False)
+            yield from run.checks(f"{BODY}, {MADE_UP}", library=False)
 
 
 def has_library() -> bool:
@@ -49,56 +51,70 @@ def has_library() -> bool:
     return False
 
 
-def _checks(trial: Trial, layer: Layer, bottoms: Sequence[Array], aspect: str, library: bool) -> Iterator[Check]:
-    runner = PartRunner(trial.model.outline, trial.model.provider, library, optimized=True)
-    known = _known_tensors(trial, layer, bottoms)
-    try:
-        results = trial.fetched(layer.tops, lambda tensors: runner.run(tensors, known))
-    except Error as error:
-        yield Check(next(iter(_surviving(trial, layer.tops))), layer, Comparison(False, error.reason), aspect=aspect)
-        return
-    # The reference gets the bottoms as the model's types have rounded them.
-    fed = (known.get(trial.tensors.get(name, name), x) for name, x in zip(layer.bottoms, bottoms, strict=True))
-    bottoms = [np.asarray(values, FLOAT) for values in fed]
-    expected = trial.computed(layer, bottoms)
-    for top, got in results.items():
-        found = trial.compare(top, got, expected[top], rounding_variants(layer, bottoms))
-        yield Check(top, layer, found, aspect=aspect)
+class _Run:
+    """One layer on given bottoms."""
+
+    def __init__(
+        self, trial: Trial, layer: Layer, bottoms: Sequence[Array], expected: Mapping[str, Array] | None = None
+    ) -> None:
+        self._trial, self._layer = trial, layer
+        self._known = _known_tensors(trial, layer, bottoms)
+        # The reference gets the bottoms as the model's types have rounded them.
+        tensors = (_tensor_holding(trial, name) or "" for name in layer.bottoms)
+        self._bottoms = [np.asarray(self._known.get(x, own), FLOAT) for x, own in zip(tensors, bottoms, strict=True)]
+        self._expected = expected or trial.computed(layer, self._bottoms)
+
+    def checks(self, aspect: str, library: bool) -> Iterator[Check]:
+        trial, layer = self._trial, self._layer
+        runner = PartRunner(trial.model.outline, trial.model.provider, library, optimized=True)
+        try:
+            results = trial.fetched(layer.tops, lambda tensors: runner.run(tensors, self._known))
+        except Error as error:
+            top = next(top for top in layer.tops if top in trial.tensors)
+            yield Check(top, layer, Comparison(False, error.reason), aspect=aspect)
+            return
+        for top, got in results.items():
+            found = trial.compare(top, got, self._expected[top], rounding_variants(layer, self._bottoms))
+            yield Check(top, layer, found, aspect=aspect)
 
 
 def _made_up_bottoms(trial: Trial, step: Step) -> list[Array] | None:
     """None if no bottom can be replaced: that takes a tensor in the model, which the layer's nodes read."""
     layer, outline, random = step.layer, trial.model.outline, np.random.default_rng(1)
     known = _known_tensors(trial, layer, step.bottoms)
-    nodes = outline.nodes_for(_surviving(trial, layer.tops).values(), known)
+    nodes = outline.nodes_for((trial.tensors[top] for top in layer.tops if top in trial.tensors), known)
     read = {name for at in nodes for name in outline.reads[at]} & known.keys()
-    tensors = _surviving(trial, layer.bottoms) | {name: name for name in layer.bottoms if name in trial.feed}
+    tensors = [_tensor_holding(trial, name) for name in layer.bottoms]
     # Nodes that reach further back than the bottoms might not see the made-up values.
-    if not read <= set(tensors.values()):
+    if not read.issubset(tensors):
         return None
-    made_up = {}
-    for at, (name, actual) in enumerate(zip(layer.bottoms, step.bottoms, strict=True)):
-        values = made_up_bottom(trial.net, layer, at, actual.shape, random) if tensors.get(name) in read else None
-        if values is not None:
-            made_up[name] = np.asarray(values, FLOAT)
-    bottoms = [made_up.get(name, actual) for name, actual in zip(layer.bottoms, step.bottoms, strict=True)]
-    return bottoms if made_up else None
+    made_up = [
+        made_up_bottom(trial.net, layer, at, actual.shape, random) if tensor in read else None
+        for at, (tensor, actual) in enumerate(zip(tensors, step.bottoms, strict=True))
+    ]
+    if all(values is None for values in made_up):
+        return None
+    return [actual if values is None else values for values, actual in zip(made_up, step.bottoms, strict=True)]
 
 
 def _known_tensors(trial: Trial, layer: Layer, bottoms: Sequence[Array]) -> dict[str, Array]:
     """The inputs are there for a bottom that does not survive in the model, and has to be computed again."""
     known = dict(trial.feed)
     for name, values in zip(layer.bottoms, bottoms, strict=True):
-        tensor = name if name in trial.feed else trial.tensors.get(name)
+        tensor = _tensor_holding(trial, name)
         if tensor is not None and tensor not in trial.model.constants:
-            known[tensor] = _in_own_type(trial, tensor, values)
+            element_type = trial.model.element_types.get(tensor)
+            dtype = helper.tensor_dtype_to_np_dtype(element_type) if element_type else FLOAT
+            known[tensor] = np.asarray(values, dtype, order="C")
     return known
 
 
-def _in_own_type(trial: Trial, tensor: str, values: Array) -> Array:
-    element_type = trial.model.element_types.get(tensor)
-    return np.asarray(values, helper.tensor_dtype_to_np_dtype(element_type) if element_type else FLOAT, order="C")
-
-
-def _surviving(trial: Trial, blobs: Sequence[str]) -> dict[str, str]:
-    return {blob: trial.tensors[blob] for blob in blobs if blob in trial.tensors}
+def _tensor_holding(trial: Trial, blob: str) -> str | None:
+    """The top of a layer that changes nothing, such as a Concat of one bottom, has no tensor of its own."""
+    while blob not in trial.tensors and blob not in trial.feed:
+        layer, shapes = trial.producer(blob), trial.net.shapes
+        is_view = len(layer.bottoms) == 1 and layer.traits.shares_memory(layer.message)
+        if not is_view or shapes[layer.bottoms[0]] != shapes[blob]:
+            return None
+        blob = layer.bottoms[0]
+    return trial.tensors.get(blob, blob)

@@ -8,7 +8,7 @@ from caffe2onnx.caffe.net import Layer
 from caffe2onnx.onnx_parts.parts import PartRunner, Stepper
 from caffe2onnx.reference.running import LiveBlobs
 from caffe2onnx.tensor import FLOAT, Array
-from caffe2onnx.validation.decisions import rounding_variants
+from caffe2onnx.validation.decisions import decides, rounding_variants
 from caffe2onnx.validation.report import Check
 from caffe2onnx.validation.trial import Trial
 
@@ -24,6 +24,8 @@ class Step:
     bottoms: Sequence[Array]
     tops: Mapping[str, Array]
     checks: Sequence[Check]
+    expected: Mapping[str, Array] | None = None
+    """The reference's tops, kept only for a layer that decides: those are small, and can be slow to compute."""
 
 
 def check_layers(trial: Trial) -> Iterator[Step]:
@@ -45,7 +47,7 @@ def _check_layer(trial: Trial, layer: Layer, bottoms: Sequence[Array], exposed: 
     for top, got in exposed.items():
         found = trial.compare(top, got, expected[top], rounding_variants(layer, bottoms))
         checks.append(Check(top, trial.responsible_layer(top), found))
-    return Step(layer, bottoms, {**expected, **exposed}, checks)
+    return Step(layer, bottoms, {**expected, **exposed}, checks, expected if decides(layer) else None)
 
 
 def _layers_with_tops(trial: Trial) -> Iterator[tuple[Layer, dict[str, Array]]]:
