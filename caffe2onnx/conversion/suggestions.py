@@ -20,14 +20,15 @@ def _open_sizes(plan: Plan) -> str | None:
     options = plan.options
     if options.dynamic in ("spatial", "all") or options.input_shapes or options.target == "opencv":
         return None
-    for name, shape in plan.net.inputs.items():
-        in_caffe = (shape[0], shape[3], *shape[1:3]) if plan.net.input_types.get(name) == "uint8" else shape
-        if is_placeholder(in_caffe) and _has_picture_layers(plan.net) and _takes_any_size(plan):
-            return (
-                f"the input {quoted(name)} is {in_caffe[2]}x{in_caffe[3]}, which looks like a placeholder; convert "
-                f"with --dynamic {'all' if options.dynamic else 'spatial'} to take any size, or give --input-shape"
-            )
-    return None
+    name, shape = next(iter(plan.net.inputs.items()), ("", ()))
+    if plan.net.input_types.get(name) == "uint8":
+        shape = (shape[0], shape[3], *shape[1:3])
+    if not (is_placeholder(shape) and _has_picture_layers(plan.net) and _takes_any_size(plan)):
+        return None
+    return (
+        f"the input {quoted(name)} is {shape[2]}x{shape[3]}, which looks like a placeholder; convert with "
+        f"--dynamic {'all' if options.dynamic else 'spatial'} to take any size, or give --input-shape"
+    )
 
 
 def _has_picture_layers(net: Net) -> bool:

@@ -39,10 +39,9 @@ class Rows:
 
 @dataclass(frozen=True)
 class PaddedList:
-    """Indices of which only the first `count` were found."""
+    """A layer's list of boxes, of which only the first `count` were found."""
 
     layer: str
-    indices: Value
     count: Value
 
 

@@ -41,8 +41,17 @@ def surviving(g: Builder, indices: Value, boxes: Value, is_candidate: Value, thr
     positions = g.Gather(padded(g, found, g.smaller(g.size(boxes, 0), most), [0, 0, -1]), 2, axis=1)
     is_found = g.GreaterOrEqual(positions, 0)
     result = g.Gather(indices, g.Where(is_found, positions, 0), axis=0)
-    g.detections.padded_lists.append(PaddedList(g.scope, result, g.reduce("Sum", g.cast(is_found), [0])))
+    g.detections.padded_lists.append(PaddedList(g.scope, g.reduce("Sum", g.cast(is_found), [0])))
     return result
+
+
+def kept_indices(g: Builder, kept: Value, most: Size) -> Value:
+    """The places of the ones in a vector of 1 and 0: at most `most`, and with `g.pads_lists` always so many."""
+    if not g.pads_lists:
+        return g.indices_where(kept)
+    is_found, indices = g.top_k(kept, g.smaller(g.size(kept, 0), most))
+    g.detections.padded_lists.append(PaddedList(g.scope, g.reduce("Sum", is_found, [0])))
+    return indices
 
 
 def padded(g: Builder, found: Value, length: Size, filler: Sequence[Size]) -> Value:
@@ -51,9 +60,9 @@ def padded(g: Builder, found: Value, length: Size, filler: Sequence[Size]) -> Va
     return g.Gather(rows, g.arange(length), axis=0)
 
 
-def survivor_mask(g: Builder, boxes: Value, is_candidate: Value, threshold: Value | float) -> Value:
+def survivor_mask(g: Builder, boxes: Value, is_candidate: Value, threshold: Value | float, most: Size = END) -> Value:
     """[lists, length], 1 for each survivor."""
-    found = survivors(g, boxes, is_candidate, threshold)
+    found = survivors(g, boxes, is_candidate, threshold, most)
     lists, length = g.sizes(is_candidate)
     if g.pads_suppression:
         # This row stands for the spare element of `marked`.

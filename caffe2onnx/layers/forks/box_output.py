@@ -12,7 +12,7 @@ from caffe2onnx.caffe.traits import Traits
 from caffe2onnx.errors import Error, ShapeError, quoted
 from caffe2onnx.graph.builder import END, TOP_K_FILLER, Builder
 from caffe2onnx.graph.model import INT64, Size, Value
-from caffe2onnx.graph.operators.suppression import marked, survivors
+from caffe2onnx.graph.operators.suppression import kept_indices, survivor_mask
 from caffe2onnx.graph.size_formulas import multiple_of
 from caffe2onnx.layers.anchors import box_sizes
 from caffe2onnx.layers.checks import ONE_GRID, fixed, must_match, require_axes, require_positive, shown
@@ -141,7 +141,8 @@ def _proposals(g: Builder, layer: Layer, param: Message, boxes: _Boxes, pixel: i
     image = g.Expand(g.Unsqueeze(g.arange(images, FLOAT), [1, 2]), [images, length, 1])
     rows = g.reshape(g.Concat(image, corners, g.Unsqueeze(scores, [2]), axis=2), [-1, 6])
     # Caffe has no empty blobs, so a last row stands in when nothing is kept.
-    chosen = g.indices_where(g.Concat(kept, 1.0 - g.reduce("Max", kept, [0]), axis=0))
+    most = images * g.smaller(length, param.max_post_nms_num or END)
+    chosen = kept_indices(g, g.Concat(kept, 1.0 - g.reduce("Max", kept, [0]), axis=0), most)
     tables = [g.Concat(g.slice(rows, 1, 0, 5), _ROI_WITHOUT_BOXES, axis=0), g.Concat(rows, np.zeros((1, 6)), axis=0)]
     return [g.Unsqueeze(g.Gather(table, chosen, axis=0), [2, 3]) for table in tables[: max(len(layer.tops), 1)]]
 
@@ -150,13 +151,13 @@ def _kept(g: Builder, param: Message, corners: Value, is_candidate: Value, pixel
     """A vector over all the images' boxes, with 1 for those that suppression leaves."""
     if param.nms_type not in _NMS_TYPES:
         raise Error(f"nms_type is {quoted(param.nms_type)}; expected one of {', '.join(_NMS_TYPES)}")
-    (images, length), most = g.sizes(is_candidate), param.max_post_nms_num or END
+    most = param.max_post_nms_num or END
     # Cascade R-CNN ignores an overlap of up to one pixel, which can exceed the threshold only for tiny boxes.
     thin_overlaps_count = pixel == 1 and (param.min_size < 1 or param.min_size * param.iou_thr < 1)
     if param.nms_type != "IOU" or thin_overlaps_count or not 0 <= param.iou_thr <= 1:
         return g.reshape(_kept_one_by_one(g, param, corners, is_candidate, pixel, most), [-1])
-    found = survivors(g, corners + np.array([0, 0, pixel, pixel], FLOAT), is_candidate, param.iou_thr, most)
-    return marked(g, g.Gather(found, 0, axis=1) * length + g.Gather(found, 2, axis=1), images * length)
+    boxes = corners + np.array([0, 0, pixel, pixel], FLOAT)
+    return g.reshape(survivor_mask(g, boxes, is_candidate, param.iou_thr, most), [-1])
 
 
 def _kept_one_by_one(g: Builder, param: Message, corners: Value, is_candidate: Value, pixel: int, most: Size) -> Value:
