@@ -42,6 +42,7 @@ class ImageDetector {
   // In Caffe's order: ascending label, then descending score.
   std::vector<Detection> Detect() {
     std::vector<int> labels;
+    labels.reserve(batch_.classes);
     for (int label = 0; label < batch_.classes; ++label) {
       if (label != batch_.background) labels.push_back(label);
     }
@@ -69,6 +70,7 @@ class ImageDetector {
     for (size_t wanted = Min(Limit() + Limit() / 2, labels.size() * per_class_); !labels.empty(); wanted *= 4) {
       const std::vector<Key> round = ranking_.Best(labels, wanted);
       PrefetchBoxes(round);
+      if (found_.empty()) found_.reserve(round.size());
       for (const Key key : round) {
         if (key >= last) continue;
         last = key;

@@ -11,25 +11,35 @@ namespace {
 // Answers are forgotten when they pass this many entries for each box, which keeps memory linear in the boxes.
 constexpr size_t kMostRememberedPerBox = 256;
 
-// A coordinate in [0, 1] as 10 bits, with a 0 after each.
-uint32_t SpreadBits(float coordinate) {
-  auto bits = static_cast<uint32_t>(1023 * Min(1.f, Max(0.f, coordinate)));
-  bits = (bits | bits << 8) & 0x00ff00ff;
-  bits = (bits | bits << 4) & 0x0f0f0f0f;
-  bits = (bits | bits << 2) & 0x33333333;
-  return (bits | bits << 1) & 0x55555555;
+constexpr int kPlaceBits = 8;  // For each axis.
+
+uint32_t Cell(float coordinate) {
+  return static_cast<uint32_t>(((1 << kPlaceBits) - 1) * Min(1.f, Max(0.f, coordinate)));
 }
 
-// By area in steps of four times, then wide before tall, then along a Z-shaped curve through the centres. The order
-// affects only the speed.
+// How far along Hilbert's curve a cell is. The curve never jumps, so any stretch of it is compact.
+uint32_t PlaceOnCurve(uint32_t x, uint32_t y) {
+  uint32_t place = 0;
+  for (int bit = kPlaceBits - 1; bit >= 0; --bit) {
+    const uint32_t right = x >> bit & 1, up = y >> bit & 1;
+    place = place << 2 | ((3 * right) ^ up);
+    // The curve is transposed in the lower quadrants, and in the right one of those also mirrored.
+    const uint32_t if_lower = up - 1, mirror = if_lower & (0 - right), swap = if_lower & (x ^ y);
+    x ^= mirror ^ swap;
+    y ^= mirror ^ swap;
+  }
+  return place;
+}
+
+// By area in steps of four times, then wide before tall, then by place. The order affects only the speed.
 std::vector<int> BySizeAndPlace(const std::vector<Box>& boxes) {
   std::vector<Key> keys(boxes.size());
   for (size_t i = 0; i < boxes.size(); ++i) {
     const Box& box = boxes[i];
     const Key size = BitCast<uint32_t>(Area(box)) >> 24;
     const Key is_wide = box.xmax - box.xmin > box.ymax - box.ymin;
-    const Key place = SpreadBits((box.xmin + box.xmax) / 2) << 1 | SpreadBits((box.ymin + box.ymax) / 2);
-    keys[i] = size << 53 | is_wide << 52 | place << 32 | i;
+    const Key place = PlaceOnCurve(Cell((box.xmin + box.xmax) / 2), Cell((box.ymin + box.ymax) / 2));
+    keys[i] = ((size << 1 | is_wide) << 2 * kPlaceBits | place) << 32 | i;
   }
   SortDescending(keys);
   std::vector<int> order(keys.size());
