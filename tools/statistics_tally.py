@@ -33,7 +33,7 @@ def fault(steps, right):
     if not 0.1 < ratio < 10:
         return "scale off by 59 to 255 times"
     if ("mean" in steps) != ("mean" in right):
-        return "mean missing or needless"
+        return "mean where the net takes none" if "mean" in steps else "mean missing"
     return None if 0.9 < ratio < 1.1 else "scale off by 2 times"
 
 
