@@ -8,7 +8,7 @@ import numpy as np
 
 from caffe2onnx.graph.detections import Detections
 from caffe2onnx.graph.folding import MOST_ELEMENTS
-from caffe2onnx.graph.model import BOOL, INT64, ONNX_TYPES, Dim, DType, Graph, Size, Value
+from caffe2onnx.graph.model import BOOL, INT64, ONNX_TYPES, Dim, DType, Graph, Node, Size, Value
 from caffe2onnx.graph.nodes import NodeBuilder
 from caffe2onnx.graph.size_formulas import Condition, Requirement
 from caffe2onnx.options import OLDEST_BUILT_OPSET, Options
@@ -204,10 +204,20 @@ class Builder(NodeBuilder):
         stacked: list[Any] = [(value.dtype, [self.dim(trips), *value.shape]) for value in results[len(state) :]]
         return self.add_node(
             "Loop",
-            [self.Squeeze([trips], [0]), self.constant(True, BOOL), *state],
+            [self.Squeeze([trips], [0]), self.constant(True, BOOL), *self._unshared(state, nodes)],
             [*((value.dtype, value.shape) for value in state), *stacked],
             {"body": Graph(f"{self.scope}/body", inputs, outputs, nodes)},
         )
+
+    def _unshared(self, state: Sequence[Value], body: Sequence[Node]) -> list[Value]:
+        """OpenCV 5.1 writes each new state over the first, so that must be no other state, and unread by the body."""
+        in_use, result = {x for node in body for x in node.inputs}, []
+        for x in state:
+            if x in in_use and x.constant is None and x.dtype != BOOL:
+                (x,) = self.add_node("Mul", [x, self.constant(1, x.dtype)], [(x.dtype, x.shape)], {})
+            in_use.add(x)
+            result.append(x)
+        return result
 
     def _unrolled(self, trips: int, state: Sequence[Value], step: Callable[..., Sequence[Value]]) -> list[Value]:
         collected = []

@@ -33,7 +33,9 @@ def forward(files, inputs, names=""):
     if IS_OLD:
         # It gives nonsense for a layer that it has fused into a convolution.
         net.enableFusion(False)
-    net.setInput(np.load(inputs))
+    stored = np.load(inputs)
+    for name, array in stored.items() if inputs.endswith(".npz") else [("", stored)]:
+        net.setInput(array, name)
     return net.forward(names)
 
 

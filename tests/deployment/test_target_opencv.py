@@ -207,6 +207,17 @@ def test_an_earlier_detection_output_has_the_same_form(old, new, tmp_path):
     assert_same(new(*job), old(*job))
 
 
+def test_a_loop_whose_states_start_alike(new, tmp_path):
+    """An `eta` near 1 makes one. onnxruntime's kernel, which OpenCV has no part in, gives the expected rows."""
+    folder = CONFORMANCE / "core" / "detectionoutput_usual"
+    overrides = {"DetectionOutput.eta": 0.995, "DetectionOutput.nms_threshold": 0.7}
+    given, files = recorded(folder)[0], converted(tmp_path, folder, overrides=overrides)
+    (want,) = run(convert(*files["caffe"], overrides=overrides), given).values()
+    np.savez(tmp_path / "inputs.npz", **given)
+    got = np.array(new("forward", files, tmp_path / "inputs.npz"))[0, 0, : want.shape[2]]
+    assert_matches(got, want[0, 0, np.argsort(-want[0, 0, :, 2])])
+
+
 DETECTORS = [
     case
     for parent in ("core", "forks")

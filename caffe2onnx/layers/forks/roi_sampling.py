@@ -188,8 +188,7 @@ def _largest_by_pixel(g: Builder, param: Message, x: Value, rois: Value, scale: 
         return [g.Max(largest, values), row, column]
 
     lowest = g.full([g.size(rois, 0), bins[2], bins[3], g.size(x, 1)], float(np.finfo(FLOAT).min))
-    # OpenCV 5.1 writes each new state over the first, and the body still reads `left`. Abs makes a copy of it.
-    largest = g.loop(down * across, [lowest, top, g.Abs(left)], visit)[0]
+    largest = g.loop(down * across, [lowest, top, left], visit)[0]
     has_samples = g.Unsqueeze(g.Less(top, bottom), [2, 3]) & g.Unsqueeze(g.Less(left, right), [1, 3])
     return _channels_first(g, g.Where(has_samples, largest, 0.0))
 
