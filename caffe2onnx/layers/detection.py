@@ -22,7 +22,7 @@ from caffe2onnx.graph.operators.detection_output import (
 from caffe2onnx.graph.size_formulas import count_of, equal, multiple_of, term
 from caffe2onnx.layers import made_up
 from caffe2onnx.layers.checks import fixed, must_match, require_axes, require_positive, shown
-from caffe2onnx.layers.registry import INTERNAL, LITERAL, RECORDED, converts
+from caffe2onnx.layers.registry import INTERNAL, RECORDED, converts
 from caffe2onnx.layers.ssd_dialects import WHICH_SSD
 from caffe2onnx.layers.variants.textboxes import quadrilaterals, rotated_boxes
 from caffe2onnx.layers.yolo_detection import detections_in_grid_order
@@ -67,7 +67,6 @@ def detections(g: Builder, layer: Layer, locations: Value, *more: Value) -> Valu
     "DetectionOutputExtended",
     origin="OpenVINO toolbox",
     limits="two classes",
-    checked_against=LITERAL,
     traits=Traits(decision="rows", made_up_bottom=made_up.by_position({1: made_up.probabilities, 2: made_up.priors})),
 )
 def detections_with_cells(g: Builder, layer: Layer, locations: Value, scores: Value, priors: Value) -> Value:

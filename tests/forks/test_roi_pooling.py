@@ -104,7 +104,11 @@ def test_one_declared_region_is_pointed_out(tmp_path):
     ("text", "rois", "message"),
     [
         (roi_pooling(rows=0), (2, 5), "pooled_h is 0"),
-        (roi_pooling(), (2, 4), r"regions of shape \[count, 5\]"),
+        (
+            layer("same", "Power", "rois") + roi_pooling().replace('"rois"', '"same"'),
+            (2, 4),
+            r"regions of shape \[count, 5\]",
+        ),
         (psroi_pooling(outputs=3), (2, 5), "need 27 channels"),
     ],
 )

@@ -13,9 +13,9 @@ CASES = case_folders(CONFORMANCE / "tail")
 # The cases that refuse --dynamic all.
 PIN_A_SIZE = """
     convolution_tf_pad convolution_tf_pad_valid convolution_tf_pad_wide detectionoutput_birdee detectionoutput_gklz
-    downsample fcristretto frcnnproposal innerproduct_normalize lstm_ambiguous lstm_ctpn lstm_senlinuc
-    pointwisespatialattention proposal_ctpn_python proposal_mnc proposal_pvanet resample_cubic resample_linear
-    resample_nearest unpooling_noh unpooling_noh_ave unpooling_noh_no_mask unpooling_noh_tile
+    detectionoutputextended downsample fcristretto frcnnproposal innerproduct_normalize lstm_ambiguous lstm_ctpn
+    lstm_senlinuc pointwisespatialattention proposal_ctpn_python proposal_mnc proposal_pvanet resample_cubic
+    resample_linear resample_nearest unpooling_noh unpooling_noh_ave unpooling_noh_no_mask unpooling_noh_tile
 """.split()
 
 

@@ -13,7 +13,6 @@ from caffe2onnx.options import Options
 from cases import CONFORMANCE
 from nets import inputs, layer
 
-CASES = sorted(path.parent for path in CONFORMANCE.glob("*/*/deploy.prototxt"))
 YOLO_NET = inputs(data=(1, 24, 4, 4)) + layer("head", "Power")
 CFG = b"""[net]\nwidth=4\n[convolutional]\nstride=2\n[route]\nlayers=-1\n[upsample]\nstride=2
 [yolo]\nmask=0,1,2\nanchors=1,2, 3,4, 5,6\nclasses=3\nnum=3\nscale_x_y=1.1
@@ -59,7 +58,7 @@ def seeds(target):
     if target == "cfg":
         return [CFG, CFG.replace(b"yolo", b"region")]
     name = "deploy.prototxt" if target == "prototxt" else "weights.caffemodel"
-    return [(case / name).read_bytes() for case in CASES if (case / name).stat().st_size < 8000]
+    return [path.read_bytes() for path in sorted(CONFORMANCE.glob(f"*/*/{name}")) if path.stat().st_size < 8000]
 
 
 _NUMBERS = b"0 1 2 3 -1 -2 -5 7 64 0.5 1e-30 1e30 1e99 65537 2147483647 4294967295 nan inf -inf".split()
