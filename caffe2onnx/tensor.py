@@ -49,7 +49,7 @@ class Tensor:
             yield self.read(start, min(start + step, self.size))
 
     def reshape(self, *shape: int) -> "Tensor":
-        return self if shape == self.shape else replace(self, shape=shape)
+        return self if shape == self.shape else Tensor(shape, self.read, self.dtype)
 
     def map(self, function: Callable[[Array], Array], dtype: DTypeLike | None = None) -> "Tensor":
         """Applies an elementwise function."""

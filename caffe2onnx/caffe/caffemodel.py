@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,6 +33,8 @@ _LEGACY_AXES = (1, 2, 3, 4)
 _DATA, _SHAPE, _DOUBLE_DATA, _RAW_TYPE, _RAW_DATA = 5, 7, 8, 10, 12
 _C3D_DATA = 6
 _RAW_TYPES = {0: "<f8", 1: "<f4", 2: "<f2"}
+# A bias or a variance is read several times, and opening the file costs more than keeping it.
+_MOST_KEPT_VALUES = 2048
 
 
 @dataclass
@@ -130,6 +133,16 @@ class _StoredValues:
         self.count = self._firsts[-1]
 
     def read(self, start: int, stop: int) -> Array:
+        values = self._kept[start:stop].copy() if self.count <= _MOST_KEPT_VALUES else self._from_file(start, stop)
+        # After the read, so that it covers a file that was overwritten during it too.
+        self._source.refuse_if_changed()
+        return values
+
+    @cached_property
+    def _kept(self) -> Array:
+        return self._from_file(0, self.count)
+
+    def _from_file(self, start: int, stop: int) -> Array:
         pieces = []
         with file_errors(self._path), self._path.open("rb", buffering=0) as file:
             while start < stop:
@@ -142,13 +155,12 @@ class _StoredValues:
                     raise Error(f"{self._path}: the file changed while it was being read")
                 pieces.append(np.ndarray(count, self._dtype, raw, strides=stride))
                 start += count
-        # After the read, so that it covers a file that was overwritten during it too.
-        self._source.refuse_if_changed()
         with np.errstate(all="ignore"):
             values = np.ascontiguousarray(
                 pieces[0] if len(pieces) == 1 else np.concatenate([np.empty(0), *pieces]), FLOAT
             )
             if np.isnan(values.max(initial=0)):
+                self._source.refuse_if_changed()
                 raise Error(
                     f"{self._path}: {self._what} holds NaN",
                     "training diverged, or the file is damaged; use an earlier snapshot, or replace it with --blob.",

@@ -1,6 +1,7 @@
 """Parsed entries seen through a schema: typed fields with Caffe's defaults, and whatever else the file wrote."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from types import MappingProxyType
 from typing import Any, Self
 
@@ -18,6 +19,7 @@ class Message:
 
     type_name: str
     schema: Schema
+    fields: Mapping[str, Field]
     values: Mapping[str, Any]
     """The fields that are written, with a tuple for a repeated one."""
     line: int = 0
@@ -27,9 +29,12 @@ class Message:
     """The entries that the schema does not explain."""
     faults: Mapping[str, Error] = MappingProxyType({})
     """Why a rare field is among those. It is an error only if a built-in converter gets the layer."""
+    is_ordinary: bool = False
+    """It is known to hold no unknown or rare field, at any depth, so nobody need look for one."""
 
     def __init__(self, type_name: str, **values: Any) -> None:
-        vars(self).update(type_name=type_name, schema=schema(), values=_frozen(values))
+        fields = schema().messages.get(type_name, {})
+        vars(self).update(type_name=type_name, schema=schema(), fields=fields, values=_frozen(values))
         self._require(*values)
 
     @classmethod
@@ -50,13 +55,10 @@ class Message:
             else:
                 values.update(found)
         message = Message.__new__(Message)
-        vars(message).update(type_name=type_name, schema=by, values=MappingProxyType(values), line=line)
+        vars(message).update(type_name=type_name, schema=by, fields=fields, values=MappingProxyType(values), line=line)
+        vars(message).update(is_ordinary=not unknown and _are_ordinary(values, fields))
         vars(message).update(entries=tuple(entries), unknown=tuple(unknown), faults=MappingProxyType(faults))
         return message
-
-    @property
-    def fields(self) -> Mapping[str, Field]:
-        return self.schema.messages.get(self.type_name, {})
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
@@ -64,18 +66,16 @@ class Message:
         if name in self.values:
             value = self.values[name]
             return list(value) if isinstance(value, tuple) else value
-        self._require(name)
-        field = self.fields[name]
-        if field.repeated:
-            return []
-        if field.type in self.schema.messages:
-            return Message.parse(field.type, (), by=self.schema)
-        return default_of(field, self.schema)
+        if name not in self.fields:
+            raise self._no_field(name)
+        return [] if self.fields[name].repeated else _default(self.schema, self.type_name, name)
 
     def has(self, *names: str) -> bool:
         """Whether the file wrote any of these fields."""
         self._require(*names)
-        return any(name in self.values for name in names) or any(entry.name in names for entry in self.unknown)
+        if not self.values.keys().isdisjoint(names):
+            return True
+        return bool(self.unknown) and any(entry.name in names for entry in self.unknown)
 
     def get(self, name: str, default: Any = None) -> Any:
         """The field if the file wrote it, or else `default`."""
@@ -90,7 +90,8 @@ class Message:
         """A copy with these fields set."""
         self._require(*values)
         rest = self.without(*values)
-        return rest._copy(values=_frozen({**rest.values, **values}))
+        is_ordinary = self.is_ordinary and _are_ordinary(values, self.fields)
+        return rest._copy(values=_frozen({**rest.values, **values}), is_ordinary=is_ordinary)
 
     def without(self, *names: str) -> Self:
         """A copy in which these fields are not written."""
@@ -120,10 +121,12 @@ class Message:
                     yield from block.blocks(f"{path}{name}.")
 
     def _require(self, *names: str) -> None:
-        fields = self.fields
         for name in names:
-            if name not in fields:
-                raise AttributeError(f"{self.type_name} has no field {name}")
+            if name not in self.fields:
+                raise self._no_field(name)
+
+    def _no_field(self, name: str) -> AttributeError:
+        return AttributeError(f"{self.type_name} has no field {name}")
 
     def _copy(self, **attributes: Any) -> Self:
         copy = object.__new__(type(self))
@@ -138,6 +141,22 @@ class Message:
 
     def __repr__(self) -> str:
         return f"{self.type_name}({dict(self.values)})"
+
+
+@lru_cache(maxsize=4096)
+def _default(by: Schema, type_name: str, name: str) -> Any:
+    field = by.messages[type_name][name]
+    return Message.parse(field.type, (), by=by) if field.type in by.messages else default_of(field, by)
+
+
+def _are_ordinary(values: Mapping[str, Any], fields: Mapping[str, Field]) -> bool:
+    for name, value in values.items():
+        if name not in fields or fields[name].is_rare:
+            return False
+        for item in value if isinstance(value, list | tuple) else [value]:
+            if isinstance(item, Message) and not item.is_ordinary:
+                return False
+    return True
 
 
 def _frozen(values: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -163,6 +182,8 @@ def _read_field(field: Field, written: list[Entry], by: Schema, fields: Mapping[
         return None
     if field.repeated:
         return {field.name: tuple(values)}
+    if len(values) == 1:
+        return {field.name: values[0]}
     other = next((entry for entry, value in zip(written[1:], values[1:], strict=True) if value != values[0]), None)
     if other is None:
         return {field.name: values[0]}

@@ -23,17 +23,21 @@ class WatchedMessage(Message):
         return self._handed_over(name, super().__getattr__(name))
 
     def has(self, *names: str) -> bool:
-        self._read.update(self._path + name for name in names if name in self.fields)
+        self._read.update([self._path + name for name in names if name in self.fields])
         return super().has(*names)
 
     def _handed_over(self, name: str, value: Any) -> Any:
         path = self._path + name
         self._read.add(path)
         if isinstance(value, Message):
-            return self.of(value, self._read, f"{path}.")
-        if isinstance(value, list) and any(isinstance(item, Message) for item in value):
+            return self.of(value, self._read, f"{path}.") if self._watches(value) else value
+        if isinstance(value, list) and value and any(isinstance(item, Message) for item in value):
             return [self._handed_over(name, item) for item in value]
         return value
+
+    def _watches(self, block: Message) -> bool:
+        """Nobody asks which fields of an ordinary block were read, and a view is slower."""
+        return not block.is_ordinary
 
 
 class LenientMessage(WatchedMessage):
@@ -46,12 +50,15 @@ class LenientMessage(WatchedMessage):
             return found[0] if len(found) == 1 else found
         if name.endswith("_param"):
             return self._handed_over(name, Message(name))
-        raise AttributeError(f"{self.type_name} has no field {name}")
+        raise self._no_field(name)
 
     def all(self, name: str) -> list[Any]:
         if name in self.fields:
             return super().all(name)
         return list(self._handed_over(name, [untyped(entry) for entry in self.unknown if entry.name == name]))
+
+    def _watches(self, block: Message) -> bool:
+        return True
 
     def _require(self, *names: str) -> None:
         """Any name will do."""

@@ -15,6 +15,7 @@ from caffe2onnx.tensor import Tensor
 Shape = tuple[int, ...]
 SHARED_MEMORY = "SharedMemory"
 """The type of the layers that carry a change made in place over to a blob's other views."""
+_LAYER_SEQUENCES = frozenset(["bottoms", "tops", "notes", "bottom_shapes", "bound", "folded"])
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ class Layer:
     """Only on the copy that a converter is given."""
 
     def __post_init__(self) -> None:
-        _freeze(self, ("bottoms", "tops", "notes", "bottom_shapes", "bound", "folded"), ("stored",))
+        _freeze(self, _LAYER_SEQUENCES, ("stored",))
 
     def __getattr__(self, name: str) -> Any:
         if name.endswith("_param"):
@@ -109,12 +110,20 @@ class Layer:
         # A plugin's reference may call what its converter calls. That has all been recorded already.
         return self.findings or Findings()
 
+    def changed(self, **attributes: Any) -> "Layer":
+        """As `dataclasses.replace`, in a fifth of the time. A conversion copies every layer some ten times."""
+        assert attributes.keys() <= self.__dataclass_fields__.keys()
+        copy = object.__new__(Layer)
+        vars(copy).update(vars(self), **attributes)
+        _freeze(copy, _LAYER_SEQUENCES.intersection(attributes), ("stored",))
+        return copy
+
     def noting(self, *notes: Note) -> "Layer":
-        return replace(self, notes=[*self.notes, *notes])
+        return self.changed(notes=[*self.notes, *notes])
 
     def with_fields(self, block: str, **values: Any) -> "Layer":
         """A copy with these fields set in one of its blocks."""
-        return replace(self, message=self.message.changed(**{block: getattr(self.message, block).changed(**values)}))
+        return self.changed(message=self.message.changed(**{block: getattr(self.message, block).changed(**values)}))
 
 
 @dataclass(frozen=True)

@@ -3,23 +3,10 @@
 from collections.abc import Collection
 from typing import Any
 
-import yaml
-
 from caffe2onnx.caffe.net import Layer
 from caffe2onnx.errors import Error, did_you_mean, quoted
 
 _LARGEST = 2**31
-
-
-class _Loader(yaml.SafeLoader):
-    """py-faster-rcnn's prototxts tag their lists as Python tuples."""
-
-
-def _tuple_as_list(loader: yaml.SafeLoader, node: Any) -> list[Any]:
-    return loader.construct_sequence(node)
-
-
-_Loader.add_constructor("tag:yaml.org,2002:python/tuple", _tuple_as_list)
 
 
 def numeric_settings(
@@ -42,13 +29,28 @@ def numeric_settings(
 
 def written_settings(layer: Layer) -> dict[Any, Any]:
     text = layer.python_param.param_str
-    try:
-        settings = yaml.load(text, _Loader) if text.strip() else {}
-    except (yaml.YAMLError, ValueError, LookupError, AttributeError, RecursionError):
-        settings = None
+    settings = _parsed(text) if text.strip() else {}
     if not isinstance(settings, dict):
         raise Error(f"param_str is {quoted(text)}; expected a YAML mapping of plain values")
     return settings
+
+
+def _parsed(text: str) -> Any:
+    """None if it is not plain YAML."""
+    # Few nets have a Python layer, and the import takes longer than converting a small one.
+    import yaml
+
+    class Loader(yaml.SafeLoader):
+        """py-faster-rcnn's prototxts tag their lists as Python tuples."""
+
+    def as_list(loader: Loader, node: Any) -> list[Any]:
+        return loader.construct_sequence(node)
+
+    Loader.add_constructor("tag:yaml.org,2002:python/tuple", as_list)
+    try:
+        return yaml.load(text, Loader)
+    except (yaml.YAMLError, ValueError, LookupError, AttributeError, RecursionError):
+        return None
 
 
 def _is_number(value: object) -> bool:

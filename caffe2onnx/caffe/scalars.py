@@ -1,6 +1,7 @@
 """The text of a field as a number, a truth value or a name, as protobuf reads it."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,7 @@ def guessed(text: str) -> Any:
     return next((guess for guess in guesses if guess is not None), text)
 
 
+@lru_cache(maxsize=1024)
 def scalar(type_name: str, text: str) -> bool | int | float | None:
     if type_name == "bool":
         return _BOOLEANS.get(text)

@@ -42,10 +42,11 @@ def decode_name(raw: bytes) -> str:
 def _tokens(text: str) -> Iterator[tuple[str, str, int]]:
     line = 1
     for match in _TOKEN.finditer(text):
-        if match.lastgroup == "newline":
+        kind = match.lastgroup
+        if kind == "newline":
             line += 1
-        elif match.lastgroup:
-            yield match.lastgroup, match[0], line
+        elif kind:
+            yield kind, match[0], line
     while True:
         yield "end", "", line
 

@@ -28,6 +28,8 @@ _HARMLESS_BLOCKS = frozenset(["param", "transform_param", "loss_param", "save_ou
 
 def refuse_unknown_fields(message: Message, read: Collection[str] = (), path: str = "") -> None:
     """`read` holds the dotted paths that a converter read. Only a plugin can read a field that the schema lacks."""
+    if message.is_ordinary:
+        return
     is_in_layer = message.type_name == "LayerParameter" or bool(path)
     for inner_path, holder in message.blocks(path):
         # Only the plainest fillers ever stand in for weights.
@@ -42,6 +44,8 @@ def refuse_unknown_fields(message: Message, read: Collection[str] = (), path: st
 
 def refuse_unread_rare_fields(message: Message, read: Collection[str]) -> None:
     """One fork's addition to a block, on a layer whose converter knows nothing of it, is as good as unknown."""
+    if message.is_ordinary:
+        return
     for path, holder in message.blocks():
         if _HARMLESS_BLOCKS.intersection(path.split(".")):
             continue

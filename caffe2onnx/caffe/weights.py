@@ -37,7 +37,7 @@ def with_weights(net: Net, stored: list[StoredLayer], supplied: Mapping[str, Pat
             blobs[layer][index] = Blob(Tensor.of(read_array(value)), origin="user")
             loaded.append(layer)
     blobs = _shared(blobs, loaded)
-    layers = [replace(_warned(layer) if layer in repeated else layer, stored=blobs[layer]) for layer in net.layers]
+    layers = [(_warned(layer) if layer in repeated else layer).changed(stored=blobs[layer]) for layer in net.layers]
     return replace(net, layers=layers)
 
 

@@ -58,8 +58,10 @@ def fields(data: Buffer, start: int, stop: int) -> Iterator[WireField]:
 
 def varint(data: Buffer, at: int, stop: int) -> tuple[int, int]:
     """The number, and the position after it."""
-    value = 0
-    for index, byte in enumerate(data[at : min(at + 10, stop)]):
+    value, head = 0, data[at : min(at + 10, stop)]
+    if head and head[0] < 0x80:
+        return head[0], at + 1
+    for index, byte in enumerate(head):
         value |= (byte & 0x7F) << 7 * index
         if byte < 0x80:
             return value, at + index + 1

@@ -73,7 +73,7 @@ class _Wiring:
             for state in written:
                 keeps_name = last[state.blob] is state and state.blob not in self._net.inputs
                 state.name = state.blob if keeps_name else names.fresh(f"{state.blob}@{state.writer}")
-            layers.append(replace(layer, bottoms=[state.name for state in read], tops=[s.name for s in written]))
+            layers.append(layer.changed(bottoms=[state.name for state in read], tops=[s.name for s in written]))
         net = replace(self._net, layers=layers, outputs=[last[name].name for name in self._unread])
         return net, {name: state.name for name, state in last.items()}
 

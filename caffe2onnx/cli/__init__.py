@@ -3,6 +3,7 @@
 Commands import the rest of the package inside their functions, so that --help stays quick.
 """
 
+import gc
 import importlib
 import signal
 import sys
@@ -17,6 +18,7 @@ from caffe2onnx.errors import Error
 COMMANDS = ("convert", "validate", "run", "inspect", "zoo", "library")
 # The package of each module that a small installation, for convert and inspect alone, leaves out.
 _PACKAGES = {"onnxruntime": "onnxruntime", "PIL": "pillow", "pooch": "pooch", "requests": "requests"}
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 def _unwind_on_signals() -> None:
@@ -32,6 +34,14 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return importlib.import_module(f"{__name__}.{cmd_name}").command if cmd_name in COMMANDS else None
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """As a program. Most of its objects come from imports, and searching those for garbage is a fifth of a run."""
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        try:
+            return super().__call__(*args, **kwargs)
+        finally:
+            gc.freeze()
 
     def invoke(self, ctx: click.Context) -> Any:
         if threading.current_thread() is threading.main_thread():

@@ -8,6 +8,7 @@ from caffe2onnx.cli.terminal import say, shape_text, show_notes, size_text
 from caffe2onnx.errors import plural, printable
 
 if TYPE_CHECKING:
+    from caffe2onnx.caffe.net import Note
     from caffe2onnx.conversion.model import Int8Report, Model
     from caffe2onnx.graph.model import Value
 
@@ -23,10 +24,17 @@ def summary_as_json(model: "Model", sizes: dict[Path, int]) -> dict[str, Any]:
         "smallest_inputs": _smallest_inputs(model),
         "outputs": [_described(value) for value in model.graph.outputs],
         "custom_operators": model.custom_operators,
-        "notes": [note.text for note in model.notes if not note.is_warning],
+        "notes": [note.text for note in _notes(model) if not note.is_warning],
         "warnings": [note.text for note in model.notes if note.is_warning],
         "int8": asdict(model.int8) if model.int8 else None,
     }
+
+
+def _notes(model: "Model") -> list["Note"]:
+    """Suggestions can take a trial conversion, and only a summary shows them."""
+    from caffe2onnx.conversion.suggestions import suggestions_for
+
+    return [*model.notes, *suggestions_for(model.plan)]
 
 
 def _described(value: "Value") -> dict[str, Any]:
@@ -41,7 +49,7 @@ def _smallest_inputs(model: "Model") -> dict[str, list[int]] | None:
 
 
 def show_summary(model: "Model", sizes: dict[Path, int]) -> None:
-    show_notes(model.notes)
+    show_notes(_notes(model))
     facts = [f"opset {model.plan.options.opset}", plural(len(model.skeleton.graph.node), "node")]
     if model.folded:
         facts.append(f"{plural(model.folded, 'layer')} folded")

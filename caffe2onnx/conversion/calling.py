@@ -1,7 +1,6 @@
 """Calls a converter on a copy of its layer that records what it reads and learns."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from caffe2onnx.caffe.message import Message
@@ -20,12 +19,12 @@ def call_converter(g: Builder, layer: Layer, converter: Converter, bottoms: Sequ
     """What the converter returned, and the layer with its weights bound and its notes added."""
     call = _call_built_in if converter.is_built_in else _call_plugin
     result, findings = call(g, layer, converter, bottoms)
-    return result, replace(layer, bound=findings.blobs, notes=list(dict.fromkeys([*layer.notes, *findings.notes])))
+    return result, layer.changed(bound=findings.blobs, notes=list(dict.fromkeys([*layer.notes, *findings.notes])))
 
 
 def _call_built_in(g: Builder, layer: Layer, converter: Converter, bottoms: Sequence[Value]) -> tuple[Any, Findings]:
     findings, read = Findings(), set[str]()
-    watched = replace(layer, message=WatchedMessage.of(layer.message, read), findings=findings)
+    watched = layer.changed(message=WatchedMessage.of(layer.message, read), findings=findings)
     try:
         result = converter.function(g, watched, *bottoms)
     except Error:
@@ -57,7 +56,7 @@ def _without_foreign_blocks(layer: Layer, read: set[str]) -> Message:
 
 def _call_plugin(g: Builder, layer: Layer, converter: Converter, bottoms: Sequence[Value]) -> tuple[Any, Findings]:
     findings, read = Findings([layer.stored[index].tensor for index in sorted(layer.stored)]), set[str]()
-    view = for_plugin(replace(layer, bound=(), findings=findings), converter, read)
+    view = for_plugin(layer.changed(bound=(), findings=findings), converter, read)
     with plugin_faults(converter.function.__code__.co_filename):
         result = converter.function(g, view, *bottoms)
     refuse_unknown_fields(layer.message.read_by(converter.schema), read)

@@ -1,6 +1,7 @@
 """A converted model, ready to be saved or handed over."""
 
 from dataclasses import dataclass
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,6 @@ from caffe2onnx.conversion.description import metadata_of
 from caffe2onnx.conversion.destinations import built_for_destination
 from caffe2onnx.conversion.plan import Plan, notes_of
 from caffe2onnx.conversion.probing import tensor_probes
-from caffe2onnx.conversion.suggestions import suggestions_for
 from caffe2onnx.errors import Error
 from caffe2onnx.files import refuse_to_overwrite
 from caffe2onnx.graph.export import skeleton
@@ -57,6 +57,11 @@ class Model:
         return write_model(self.skeleton, self.graph.constants, path, progress)
 
 
+@cache
+def _release() -> str:
+    return version("caffe2onnx")
+
+
 def build_model(plan: Plan) -> Model:
     """In floating point. `api.finished_model` also quantises it, if the options ask for that."""
     options = plan.options
@@ -67,12 +72,11 @@ def build_model(plan: Plan) -> Model:
     g, graph, net = built_for_destination(rewritten_net(plan.net, options), plan.registry, options)
     graph = in_opset(rewritten_graph(g, graph, net, options), options.opset)
     folded = sum(len(layer.folded) for layer in net.layers)
-    release = version("caffe2onnx")
+    release = _release()
     tensors = {value.name for value in (*graph.inputs, *(output for node in graph.nodes for output in node.outputs))}
     metadata = metadata_of(plan, release) | probes_metadata(list(tensor_probes(plan.net, tensors)))
     notes = [
         *notes_of(plan.net, net),
-        *suggestions_for(plan),
         *map(Note, graph.notes),
         *(Note(text, is_warning=True) for text in graph.warnings),
     ]

@@ -30,7 +30,7 @@ def with_preprocessing(net: Net, options: Options) -> Net:
     for step in _steps(shape, options):
         steps.append(replace(step, bottoms=[blob], tops=[names.fresh(f"{name}@{step.name}")]))
         blob = steps[-1].tops[0]
-    layers = [replace(layer, bottoms=[blob if b == name else b for b in layer.bottoms]) for layer in net.layers]
+    layers = [layer.changed(bottoms=[blob if b == name else b for b in layer.bottoms]) for layer in net.layers]
     summary = ", ".join(step.name.removeprefix("preprocess/") for step in steps)
     net = replace(net, layers=steps + layers).noting(Note(f"the model preprocesses {quoted(name)}: {summary}"))
     return net.with_input(name, (shape[0], *shape[2:], shape[1]), "uint8") if options.uint8_nhwc else net

@@ -27,7 +27,7 @@ def draft_of(definition: Path, caffemodel: Path | None, options: Options) -> tup
     """The net as its definition gives it, and the converters that there are for its layers."""
     fork = None if options.proto is None else read_fork_schema(Path(options.proto))
     registry = registry_with(options.plugins, None if fork is None else schema_for_plugins(fork))
-    dialects = chosen_dialects(options.dialects, all_questions())
+    dialects = chosen_dialects(options.dialects, all_questions()) if options.dialects else frozenset()
     draft = read_draft(definition, caffemodel, options, partial(traits_in, registry), fork)
     net = replace(draft.net, dialects=dialects)
     if options.random_weights:
@@ -37,7 +37,7 @@ def draft_of(definition: Path, caffemodel: Path | None, options: Options) -> tup
 
 
 def with_random_weights(net: Net) -> Net:
-    return replace(net, layers=[replace(layer, random_weights=True) for layer in net.layers])
+    return replace(net, layers=[layer.changed(random_weights=True) for layer in net.layers])
 
 
 def trace_draft(draft: Draft, options: Options, registry: Registry, on_problem: Callable[[Error], None]) -> Trace:

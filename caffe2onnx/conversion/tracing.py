@@ -47,7 +47,8 @@ def trace(net: Net, registry: Registry) -> Trace:
 
 def _with_traits(layer: Layer, registry: Registry) -> Layer:
     """The layers that the converter adds to a net have none yet."""
-    return replace(layer, traits=traits_in(registry, layer.message.changed(type=layer.type)))
+    message = layer.message if layer.message.type == layer.type else layer.message.changed(type=layer.type)
+    return layer.changed(traits=traits_in(registry, message))
 
 
 def _with_dialect(net: Net, dialect: Dialect) -> Net:
@@ -76,8 +77,9 @@ def _candidates(question: Question) -> list[Dialect]:
 def _attempt(net: Net, registry: Registry) -> Trace:
     g, layers, failures = Builder(), [], {}
     blobs = graph_inputs(g, net)
-    for layer in (replace(layer, dialects=net.dialects, bound=()) for layer in net.layers):
-        layer = replace(layer, bottom_shapes=[blobs[name].shape for name in layer.bottoms if name in blobs])
+    for untraced in net.layers:
+        shapes = [blobs[name].shape for name in untraced.bottoms if name in blobs]
+        layer = untraced.changed(dialects=net.dialects, bound=(), bottom_shapes=shapes)
         try:
             _refuse_if_unclear(layer, registry)
             if all(bottom in blobs for bottom in layer.bottoms):

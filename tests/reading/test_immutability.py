@@ -4,11 +4,12 @@ import dataclasses
 
 import pytest
 
+from caffe2onnx.caffe.caffemodel import read_caffemodel
 from caffe2onnx.caffe.message import Message
 from caffe2onnx.conversion.model import build_model
 from cases import ROOT
 from forks.checking import files_for, plan_for
-from nets import layer, normal
+from nets import layer, normal, write_net
 
 EXAMPLE = ROOT / "examples" / "shapes-ssd"
 
@@ -54,3 +55,10 @@ def test_a_note_does_not_cost_the_net_an_unused_input(tmp_path):
     feed = {"data": normal(2), "unused": normal(2)}
     net = plan_for(files_for(tmp_path, layer("", "TanH", tops="").replace(" }", ' top: "" }'), feed)).net
     assert net.notes and list(net.inputs) == ["data", "unused"]
+
+
+def test_a_small_blob_that_is_kept_cannot_be_changed_through_its_array(tmp_path):
+    _, weights = write_net(tmp_path, "", {"scale": [[1, 2, 3]]})
+    tensor = read_caffemodel(weights)[0].blobs[0].tensor
+    tensor.array()[:] = 0
+    assert tensor.array().tolist() == [1, 2, 3]
