@@ -37,7 +37,7 @@ def _has_picture_layers(net: Net) -> bool:
 
 def _takes_any_size(plan: Plan) -> bool:
     try:
-        lower(Builder(), plan.net, plan.registry, replace(plan.options, dynamic="spatial"))
+        lower(Builder.for_trial(), plan.net, plan.registry, replace(plan.options, dynamic="spatial"))
     except Error:
         return False
     return True

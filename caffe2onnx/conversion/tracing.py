@@ -75,7 +75,7 @@ def _candidates(question: Question) -> list[Dialect]:
 
 
 def _attempt(net: Net, registry: Registry) -> Trace:
-    g, layers, failures = Builder(), [], {}
+    g, layers, failures = Builder.for_trial(), [], {}
     blobs = graph_inputs(g, net)
     for untraced in net.layers:
         shapes = [blobs[name].shape for name in untraced.bottoms if name in blobs]

@@ -30,6 +30,8 @@ class Builder(NodeBuilder):
         """Whether NonMaxSuppression's result is padded to a fixed length at once."""
         self.pads_lists = False
         """Whether a list of proposals keeps that padding, so that the layers after it have fixed shapes too."""
+        self.is_trial = False
+        """Whether only the shapes are wanted, so that a custom operator can do without its body."""
         self.detections = Detections()
         self.requirements: list[Requirement] = []
 
@@ -37,6 +39,12 @@ class Builder(NodeBuilder):
     def for_options(cls, options: Options) -> "Builder":
         g = cls(max(options.opset, OLDEST_BUILT_OPSET), not options.is_for_onnxruntime)
         g.pads_suppression = options.target == "tensorrt"
+        return g
+
+    @classmethod
+    def for_trial(cls) -> "Builder":
+        g = cls()
+        g.is_trial = True
         return g
 
     def require(self, condition: Condition, need: str) -> bool:

@@ -39,7 +39,7 @@ def _fault_at_any_shape(layer: Layer, registry: Registry) -> Error | None:
 
 
 def _error_at(layer: Layer, shape: Shape, registry: Registry) -> Error | None:
-    g = Builder()
+    g = Builder.for_trial()
     blobs = {name: g.value(name, list(shape), FLOAT) for name in layer.bottoms}
     layer = replace(layer, bottom_shapes=[shape] * len(layer.bottoms))
     converter = registry[registered_type(layer)]

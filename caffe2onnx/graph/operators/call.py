@@ -53,6 +53,8 @@ class Operator:
     """Takes a builder, the Attributes and the inputs."""
 
     def add(self, g: Builder, inputs: Sequence[Value], results: Results, **attributes: Any) -> list[Value]:
+        if g.is_trial:
+            return g.add_node(self.name, inputs, results, attributes, DOMAIN)
         if not g.portable:
             function = self._function(g.opset, inputs, attributes)
             # A name can have only one body, so a node that needs another is inlined.
