@@ -9,8 +9,8 @@ from collections import Counter
 from pathlib import Path
 
 import caffe2onnx
-from caffe2onnx.picture_folders import pictures_in
-from caffe2onnx.pictures import read_picture
+from caffe2onnx.pictures.folders import pictures_in
+from caffe2onnx.pictures.reading import read_picture
 from caffe2onnx.results.inference import infer
 
 # The trained models that store statistics, each with the preprocessing that its authors give.

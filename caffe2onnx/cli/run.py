@@ -49,7 +49,7 @@ def command(
     model is not applied again.
     """
     from caffe2onnx.files import refuse_to_overwrite
-    from caffe2onnx.pictures import read_picture_with_doubt
+    from caffe2onnx.pictures.reading import read_picture_with_doubt
     from caffe2onnx.results.drawing import drawn, picture_format, save_picture
     from caffe2onnx.results.inference import infer
 
@@ -85,7 +85,7 @@ def command(
 
 
 def _show_feed(feed: "Feed") -> None:
-    from caffe2onnx.pictures import step_text
+    from caffe2onnx.pictures.inputs import step_text
 
     array = feed.inputs[feed.name]
     parts = [f"{'grey' if feed.shape[1] == 1 else 'BGR'} from 0 to 255"]

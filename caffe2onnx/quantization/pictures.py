@@ -12,8 +12,8 @@ from caffe2onnx.caffe.placeholders import is_placeholder
 from caffe2onnx.conversion.plan import Plan
 from caffe2onnx.errors import located
 from caffe2onnx.metadata import recorded_options
-from caffe2onnx.picture_folders import pictures_in
-from caffe2onnx.pictures import read_picture
+from caffe2onnx.pictures.folders import pictures_in
+from caffe2onnx.pictures.reading import read_picture
 from caffe2onnx.results.feed import Feed, feed_for
 
 # More change a range little, and take long.

@@ -9,7 +9,7 @@ from onnxruntime import InferenceSession, NodeArg
 from PIL import Image
 
 from caffe2onnx.errors import Error, located, quoted
-from caffe2onnx.pictures import picture_input, step_text
+from caffe2onnx.pictures.inputs import picture_input, step_text
 from caffe2onnx.tensor import FLOAT, Array
 
 STEPS = ("swap_rb", "mean", "scale")

@@ -13,8 +13,9 @@ from PIL import Image
 from caffe2onnx.caffe.net import Net, Shape
 from caffe2onnx.conversion.plan import Plan, plan_conversion
 from caffe2onnx.errors import Error, located
-from caffe2onnx.picture_folders import pictures_in
-from caffe2onnx.pictures import picture_input, read_picture
+from caffe2onnx.pictures.folders import pictures_in
+from caffe2onnx.pictures.inputs import picture_input
+from caffe2onnx.pictures.reading import read_picture
 from caffe2onnx.reference.derived import with_own_settings
 from caffe2onnx.tensor import FLOAT, Array
 from caffe2onnx.validation.array_files import Arrays, NamedArrays, inputs_in, name_of, read_arrays

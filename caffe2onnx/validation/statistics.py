@@ -10,7 +10,7 @@ from PIL import Image
 from caffe2onnx.caffe.net import Net, Note
 from caffe2onnx.conversion.plan import Plan
 from caffe2onnx.conversion.probing import bottom_probe
-from caffe2onnx.pictures import read_picture
+from caffe2onnx.pictures.reading import read_picture
 from caffe2onnx.reference.derived import with_own_settings
 from caffe2onnx.reference.running import forward_steps, reference_for
 from caffe2onnx.statistics_check import Observation, first_departure, statistics_warning

@@ -1,51 +1,21 @@
-"""A picture file as a net's input, prepared the way Caffe and OpenCV prepare it."""
+"""A picture as a net's input, prepared the way Caffe and OpenCV prepare it."""
 
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image
 
 from caffe2onnx.conversion.preprocessing import mean_for, scale_for
-from caffe2onnx.errors import Error, file_errors, located
+from caffe2onnx.errors import Error, located
 from caffe2onnx.files import PathLike
 from caffe2onnx.options import Options
-from caffe2onnx.picture_depth import eight_bits, is_deep
 from caffe2onnx.tensor import FLOAT, Array
 
 OpenShape = Sequence[int | str | None]
 """A shape as onnxruntime reports it: whatever is not a number is left open."""
-
-
-def read_picture(path: PathLike) -> Image.Image:
-    """Upright 8-bit RGB. As in cv2.imread, alpha is dropped, and 16 bits lose their lower 8."""
-    return read_picture_with_doubt(path)[0]
-
-
-def read_picture_with_doubt(path: PathLike) -> tuple[Image.Image, str | None]:
-    """Also a warning, where the range of its values had to be assumed."""
-    with file_errors(path), Path(path).open("rb") as file, warnings.catch_warnings(action="ignore"):
-        is_tiff = file.peek(4).startswith((b"II*\0", b"MM\0*"))
-        try:
-            opened = Image.open(file)
-            has_more_bits = is_deep(opened)
-            ImageOps.exif_transpose(opened, in_place=True)
-            with located(path):
-                picture, doubt = eight_bits(opened) if has_more_bits else (opened, None)
-            return picture.convert("RGB"), doubt
-        except UnidentifiedImageError:
-            if is_tiff:
-                raise Error(
-                    f"{path}: cannot read this TIFF: it is damaged, or has 64 bits, or 32 bits in several channels",
-                    "save it with 8 or 16 bits.",
-                ) from None
-            raise Error(f"{path}: expected a picture, such as a PNG, JPEG, BMP, TIFF or WebP file") from None
-        # Pillow's decoders report damage with all of these.
-        except (OSError, SyntaxError, ValueError, EOFError, Image.DecompressionBombError) as error:
-            raise Error(f"{path}: cannot decode the picture: {error}") from None
 
 
 def picture_input(
