@@ -38,7 +38,9 @@ def test_commands_and_snippets(page, tmp_path, monkeypatch):
         else:
             # Setting up and testing are what has brought us here.
             for program, *arguments in map(shlex.split, re.split(r"\n|&&", text.replace("\\\n", "").strip())):
-                if program.endswith("caffe2onnx"):
+                if program == "cd":
+                    monkeypatch.chdir(*arguments)
+                elif program == "caffe2onnx":
                     result = cli(*arguments)
                     assert result.exit_code == 0, result.output
 
