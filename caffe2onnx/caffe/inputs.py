@@ -1,16 +1,16 @@
 """A net's inputs: the header's two forms, Input layers, and the data layers of a training prototxt."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 
 from caffe2onnx import limits
 from caffe2onnx.caffe.c3d_upgrade import is_c3d_1_0
-from caffe2onnx.caffe.cuts import cut_before
+from caffe2onnx.caffe.cuts import blobs_before, cut_before
 from caffe2onnx.caffe.message import Message
 from caffe2onnx.caffe.message_views import lenient
-from caffe2onnx.caffe.net import Net, Note, Shape
+from caffe2onnx.caffe.net import Layer, Net, Note, Shape
 from caffe2onnx.caffe.traits import Traits, TraitsOf
 from caffe2onnx.errors import Error, did_you_mean, listed, quoted
 
@@ -72,13 +72,13 @@ def dummy_shapes(layer: Message) -> list[Shape]:
 def with_input_shapes(net: Net, inputs: list[Input], given: Mapping[str, Sequence[int]]) -> Net:
     """In `given`, an empty name stands for the first input. An input that is unused and has no shape is left out."""
     by_name = {item.name: item for item in inputs}
-    given = {name or next(iter(by_name), ""): shape for name, shape in given.items()}
+    given = _with_first_named(inputs, given)
     if unknown := [name for name in given if name not in by_name]:
         hint = did_you_mean(unknown[0], by_name)
         raise Error(f"there is no input {quoted(unknown[0])}; the inputs are {listed(by_name)}", hint)
     placeholders = _region_placeholders(net, [item for item in inputs if item.name not in given])
     given = {**given, **placeholders}
-    _refuse_unstated(net, [by_name[name] for name in net.cut().inputs if given.get(name, by_name[name].shape) is None])
+    _refuse_unstated(net, _unstated(net, inputs, given))
     shapes, notes = {}, [_placeholder_note(name, shape) for name, shape in placeholders.items()]
     for item in (by_name[name] for name in net.inputs):
         shape = given.get(item.name, item.shape)
@@ -93,6 +93,28 @@ def with_input_shapes(net: Net, inputs: list[Input], given: Mapping[str, Sequenc
         if item.layer:
             notes += _data_layer_notes(item.layer, item.name, shapes[item.name])
     return replace(net, inputs=shapes).noting(*notes)
+
+
+def cut_with_shapes(
+    net: Net, layers: Collection[Layer], inputs: list[Input], given: Mapping[str, Sequence[int]]
+) -> str | None:
+    """The flags for a cut before these layers, and for each input that it would still lack a shape for."""
+    cut = cut_before(net, layers)
+    if cut is None:
+        return None
+    before = replace(net, outputs=blobs_before(net, layers))
+    known = {**_region_placeholders(net, inputs), **_with_first_named(inputs, given)}
+    return f"{cut} {_shape_flags([item.name for item in _unstated(before, inputs, known)])}".rstrip()
+
+
+def _with_first_named(inputs: list[Input], given: Mapping[str, Sequence[int]]) -> dict[str, Sequence[int]]:
+    first = inputs[0].name if inputs else ""
+    return {name or first: shape for name, shape in given.items()}
+
+
+def _unstated(net: Net, inputs: list[Input], given: Collection[str]) -> list[Input]:
+    needed = net.cut().inputs
+    return [item for item in inputs if item.name in needed and item.shape is None and item.name not in given]
 
 
 def _region_placeholders(net: Net, inputs: list[Input]) -> dict[str, Shape]:

@@ -36,7 +36,7 @@ def plan_conversion(prototxt: PathLike, caffemodel: PathLike | None, options: Op
     head_keys = {key for key in options.overrides if options.yolo_cfg and key.startswith(SETTING_PREFIX)}
     own = replace(options, overrides={key: value for key, value in options.overrides.items() if key not in head_keys})
     draft, registry = draft_of(definition, weights, own)
-    refuse_unsupported(draft.net, registry)
+    refuse_unsupported(draft, registry, options.input_shapes)
     # The whole net is traced, since the shapes that reveal a dialect may lie beyond the chosen outputs.
     traced = trace_draft(draft, options, registry, _give_up)
     if problems := problems_with_hints(traced, draft.inputs):

@@ -1,6 +1,9 @@
 """Lists every layer that has no converter, and where the net could be cut to do without them."""
 
-from caffe2onnx.caffe.cuts import cut_before
+from collections.abc import Mapping, Sequence
+
+from caffe2onnx.caffe.inputs import cut_with_shapes
+from caffe2onnx.caffe.load import Draft
 from caffe2onnx.caffe.net import Layer, Net
 from caffe2onnx.errors import Error, as_argument, listed, plural, quoted
 from caffe2onnx.layers.registry import INTERNAL, Registry, registered_type
@@ -24,7 +27,8 @@ def unsupported_by_type(net: Net, registry: Registry) -> dict[str, list[Layer]]:
     return by_type
 
 
-def refuse_unsupported(net: Net, registry: Registry) -> None:
+def refuse_unsupported(draft: Draft, registry: Registry, input_shapes: Mapping[str, Sequence[int]]) -> None:
+    net = draft.net
     by_type = unsupported_by_type(net, registry)
     if not by_type:
         return
@@ -36,7 +40,8 @@ def refuse_unsupported(net: Net, registry: Registry) -> None:
         "inspect --plugin-template writes the outline of a plugin.",
         "If a fork only renamed a layer, give its usual type with --set LAYER.type=TYPE",
     ]
-    if cut := cut_before(net, {layer for layers in by_type.values() for layer in layers}):
+    missing = {layer for layers in by_type.values() for layer in layers}
+    if cut := cut_with_shapes(net, missing, draft.inputs, input_shapes):
         ways[0] = f"convert what comes before with {cut} or {ways[0]}"
     raise Error("\n".join(lines), "\n".join(ways))
 

@@ -105,6 +105,15 @@ def test_a_top_that_was_dropped(tmp_path):
     assert output_names(followed(files, "--outputs")) == ["a"]
 
 
+def test_a_cut_names_the_shapes_that_it_needs(tmp_path):
+    source = 'layer { name: "feed" type: "Python" top: "data" top: "label" python_param { module: "m" layer: "L" } }'
+    files = write_net(tmp_path, source + CONV + layer("out", "Mystery", "conv label"), WEIGHTS)
+    refusal = attempt(files).stderr
+    assert "--outputs conv --input-shape data:N,C,H,W or " in refusal
+    assert "--input-shape" not in attempt(files, "--input-shape", "1,3,8,8").stderr
+    assert output_names(followed(files, "--outputs", "--input-shape", "data:1,3,8,8")) == ["conv"]
+
+
 @pytest.mark.parametrize("shape", ["8,8,3", "1,8,8,3", "3,8,8", "8,8"])
 def test_a_shape_in_another_order(tmp_path, shape):
     files = write_net(tmp_path, inputs(data=(10, 3, 5, 5)) + CONV, WEIGHTS)
