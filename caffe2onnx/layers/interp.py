@@ -3,10 +3,11 @@
 from caffe2onnx.caffe.dialects import Dialect, Question
 from caffe2onnx.caffe.net import Layer
 from caffe2onnx.caffe.traits import Traits
-from caffe2onnx.errors import Error
+from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import Size, Value
-from caffe2onnx.layers.checks import fixed, require_axes, require_positive
+from caffe2onnx.graph.size_formulas import at_least
+from caffe2onnx.layers.checks import fixed, require_axes, require_positive, shown
 from caffe2onnx.layers.registry import LITERAL, RECORDED, converts
 
 
@@ -52,7 +53,12 @@ def interp(g: Builder, layer: Layer, x: Value, like: Value | None = None) -> Val
     require_axes(x)
     if param.pad_beg > 0 or param.pad_end > 0:
         raise Error("pad_beg and pad_end must not be positive: they crop")
-    x = g.window(x, {axis: (-param.pad_beg, g.size(x, axis) + (param.pad_beg + param.pad_end)) for axis in (2, 3)})
+    cropped = -(param.pad_beg + param.pad_end)
+    if cropped and not all(g.require(at_least(size, cropped + 1), "more than it crops") for size in x.shape[2:]):
+        raise ShapeError(
+            f"pad_beg and pad_end crop {cropped} rows and columns, which leaves nothing of {shown(x.shape)}"
+        )
+    x = g.window(x, {axis: (-param.pad_beg, g.size(x, axis) - cropped) for axis in (2, 3)})
     if "ncnn-interp" in layer.dialects and (param.pad_beg or param.pad_end or param.shrink_factor != 1):
         raise Error("writes shrink_factor or a padding, which ncnn ignores", "use --dialect deeplab-interp.")
     if like is None and not param.use_blob_size:

@@ -69,6 +69,9 @@ def _recur(
             f"expected bottoms [T, N, ...] and [T, N], found {shown(x.shape)} and {shown(continues.shape)}"
         )
     times, streams = g.sizes(x)[:2]
+    for static in statics:
+        if not must_match(g, static.shape[:1], [x.shape[1]], "a static input for each sequence"):
+            raise ShapeError(f"expected a static input for each of {x.shape[1]} sequences, found {shown(static.shape)}")
     for state in given:
         if not must_match(g, state.shape, [1, x.shape[1], size], "a state for each sequence"):
             raise ShapeError(f"expected a state of shape {shown([1, x.shape[1], size])}, found {shown(state.shape)}")

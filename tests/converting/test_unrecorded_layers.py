@@ -95,3 +95,19 @@ def test_an_average_whose_last_window_starts_past_the_end_is_zero(tmp_path):
     text = layer("p", "Pooling", params="pooling_param { pool: AVE kernel_size: 1 stride: 4 }")
     got = tops(tmp_path, text, {"data": np.ones((1, 1, 1, 6), np.float32)})["p"]
     assert got.ravel().tolist() == [1, 1, 0]
+
+
+def test_an_interp_that_crops_everything_is_refused(tmp_path):
+    text = layer("i", "Interp", params="interp_param { height: 4 width: 4 pad_beg: -1 pad_end: -2 }")
+    assert_matches(tops(tmp_path, text, {"data": np.ones((1, 1, 4, 4), np.float32)})["i"], np.ones((1, 1, 4, 4)))
+    with pytest.raises(caffe2onnx.Error, match="leaves nothing"):
+        convert(*write_net(tmp_path, inputs(data=(1, 1, 4, 3)) + text))
+
+
+@pytest.mark.parametrize("layer_type", ["LSTM", "RNN"])
+@pytest.mark.parametrize("sequences, statics", [(3, 1), (1, 3)])
+def test_a_static_input_is_not_broadcast_over_sequences(tmp_path, layer_type, sequences, statics):
+    text = inputs(x=(2, sequences, 4), flags=(2, sequences), static=(statics, 5))
+    text += layer("r", layer_type, "x flags static", "recurrent_param { num_output: 2 }")
+    with pytest.raises(caffe2onnx.Error, match="a static input for each"):
+        convert(*write_net(tmp_path, text), random_weights=True)
