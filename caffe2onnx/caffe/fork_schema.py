@@ -12,7 +12,7 @@ from caffe2onnx.caffe.schema import Field, Schema, common_schema, read_descripto
 from caffe2onnx.caffe.text_format import Entry
 from caffe2onnx.caffe.traits import TraitsOf
 from caffe2onnx.caffe.unknown_fields import is_harmless
-from caffe2onnx.errors import Error, located
+from caffe2onnx.errors import Error, listed, located
 from caffe2onnx.files import read_text
 
 
@@ -38,6 +38,7 @@ def schema_for_plugins(fork: Schema) -> Schema:
 def with_fork_defaults(layers: list[Message], fork: Schema, traits_of: TraitsOf) -> tuple[list[Message], list[Note]]:
     """Writes out each default that differs from ours, so that the converters need not know of the fork."""
     result, notes = [], []
+    unknown: dict[str, object] = {}
     for layer in layers:
         traits = traits_of(layer)
         blocks = {name: field for name, field in fork.messages["LayerParameter"].items() if _is_block(name)}
@@ -45,15 +46,28 @@ def with_fork_defaults(layers: list[Message], fork: Schema, traits_of: TraitsOf)
         for path, holder, theirs in _unwritten(layer, own, fork):
             value, dotted = default_of(theirs, fork), ".".join(path)
             if theirs.name not in holder.fields:
-                if value is True and not is_harmless(theirs.name) and traits.role == "computes":
-                    text = f"--proto turns {dotted} on by default; that field is unknown, and may change the result"
-                    notes.append(Note(text, is_warning=True))
+                if not is_harmless(theirs.name) and traits.role == "computes":
+                    unknown[dotted] = value
             elif value != _our_default(holder, theirs.name):
-                text = str(value).lower() if isinstance(value, bool) else str(value)
+                text = _as_written(value)
                 layer = with_entries(layer, path, [Entry(theirs.name, text, layer.line, theirs.type == "string")])
                 notes.append(Note(f"took the default of {dotted} from --proto: {text}"))
         result.append(layer)
-    return result, list(dict.fromkeys(notes))
+    return result, [*dict.fromkeys(notes), *_notes_on_unknown(unknown)]
+
+
+def _notes_on_unknown(defaults: Mapping[str, object]) -> Iterator[Note]:
+    """A fork's addition is most often off by default, so that older nets still work. Any other default may act."""
+    for path, value in defaults.items():
+        if value:
+            text = f"--proto gives {path} the default {_as_written(value)}; that field is unknown"
+            yield Note(f"{text}, and may change the result", is_warning=True)
+    if off := [path for path, value in defaults.items() if not value]:
+        yield Note(f"--proto has unknown fields that default to 0 or false, assumed to do nothing: {listed(off, 20)}")
+
+
+def _as_written(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def _is_block(name: str) -> bool:

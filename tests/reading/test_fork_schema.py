@@ -59,10 +59,25 @@ def test_it_settles_the_dialects_that_it_shows(tmp_path):
     assert net.dialects == {"sample-normalize", "bn-inverse-std", "auto-crop"}
 
 
-def test_a_switch_that_is_on_by_default_and_unknown_is_a_warning(tmp_path):
-    path = proto(tmp_path, "optional R relu_param = 123;", "message R { optional bool squares = 9 [default = true]; }")
-    with pytest.warns(caffe2onnx.ConversionWarning, match="relu_param.squares"):
+@pytest.mark.parametrize(
+    "declared",
+    [
+        "optional bool added = 9 [default = true];",
+        "optional float added = 9 [default = 6];",
+        'optional string added = 9 [default = "L1"];',
+        "enum Mode { SQUARE = 0; PLAIN = 1; } optional Mode added = 9;",
+    ],
+)
+def test_an_unknown_field_with_a_default_is_a_warning(tmp_path, declared):
+    path = proto(tmp_path, "optional R relu_param = 123;", f"message R {{ {declared} }}")
+    with pytest.warns(caffe2onnx.ConversionWarning, match="relu_param.added"):
         caffe2onnx.convert(*files_for(tmp_path, layer("out", "ReLU"), FEED), proto=path)
+
+
+def test_an_unknown_field_that_is_off_by_default_is_a_note(tmp_path):
+    path = proto(tmp_path, "optional R relu_param = 123;", "message R { optional bool fuse = 9; }")
+    (note,) = plan_for(files_for(tmp_path, layer("out", "ReLU"), FEED), proto=path).net.notes
+    assert "relu_param.fuse" in note.text and not note.is_warning
 
 
 def test_a_plugin_gets_typed_fields(tmp_path):
