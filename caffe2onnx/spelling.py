@@ -6,6 +6,8 @@ from collections.abc import Iterable
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 _SHORTEST_MISSPELT = 4
+# A shorter name is often one letter from another name, as Splat and Splice are from Split and Slice.
+_SHORTEST_DISTINCTIVE = 6
 
 
 def intended(name: str, choices: Iterable[str]) -> str | None:
@@ -18,6 +20,8 @@ def _is_misspelling(name: str, choice: str) -> bool:
     if "".join(written) == "".join(right):
         return True
     if len(written) != len(right):
+        return False
+    if min(len(name), len(choice)) < _SHORTEST_DISTINCTIVE and sorted(name.lower()) != sorted(choice.lower()):
         return False
     differing = [pair for pair in zip(written, right, strict=True) if pair[0] != pair[1]]
     return len(differing) == 1 and _is_one_slip(*differing[0])

@@ -11,11 +11,12 @@ from caffe2onnx.caffe.message_views import lenient
 from caffe2onnx.caffe.schema import Field
 from caffe2onnx.caffe.text_format import Entry
 from caffe2onnx.caffe.traits import TraitsOf, is_named_after
-from caffe2onnx.caffe.unknown_fields import refuse_unknown_fields
-from caffe2onnx.errors import Error, did_you_mean, located, quoted
+from caffe2onnx.caffe.unknown_fields import is_harmless, refuse_unknown_fields
+from caffe2onnx.errors import Error, as_argument, did_you_mean, located, quoted
 
 
 def with_overrides(layers: list[Message], overrides: Mapping[str, Any], traits_of: TraitsOf) -> list[Message]:
+    written = layers
     # A new type comes first, since it decides which fields there are.
     for key in sorted(overrides, key=lambda key: not key.endswith(".type")):
         with located(f"--set {quoted(key)}"):
@@ -25,7 +26,19 @@ def with_overrides(layers: list[Message], overrides: Mapping[str, Any], traits_o
                 _set(layer, wanted, overrides[key], traits_of) if layer.get(field) == prefix else layer
                 for layer in layers
             ]
+    for before, after in zip(written, layers, strict=True):
+        if before.type == "Python" and after.type != "Python" and after.python_param.param_str:
+            raise _lost_settings(after)
     return layers
+
+
+def _lost_settings(layer: Message) -> Error:
+    settings = quoted(layer.python_param.param_str)
+    return Error(
+        f"layer {quoted(layer.name)} has the param_str {settings}, which a {layer.type} layer does not read",
+        f"take it out with --set {as_argument(f'{layer.name}.param_str=[]')}\n"
+        "Give each of its settings as a field of the new type, with a further --set.",
+    )
 
 
 def with_entries(message: Message, path: Sequence[str], entries: list[Entry]) -> Message:
@@ -60,7 +73,7 @@ def _set(layer: Message, wanted: list[str], value: Any, traits_of: TraitsOf) -> 
 
 
 def _full_path(layer: Message, wanted: list[str], traits_of: TraitsOf) -> list[str]:
-    if wanted[0] in layer.fields:
+    if wanted[0] in layer.fields or any([entry.name] == wanted for entry in layer.unknown):
         return wanted
     paths = list(_paths(layer, traits_of))
     matches = [(is_written, len(path), path) for path, is_written in paths if path[-len(wanted) :] == wanted]
@@ -107,9 +120,11 @@ def _with_block_renamed(layer: Message, old_type: str, traits_of: TraitsOf) -> M
     own = [name for name in layer.fields if traits_of(layer).owns(name, layer.type)]
     if not own or layer.has(*own):
         return layer
-    return layer.rewritten(
-        [replace(entry, name=own[0]) if is_named_after(entry.name, old_type) else entry for entry in layer.entries]
-    )
+    blocks = {entry.name for entry in layer.entries if is_named_after(entry.name, old_type)} - {"python_param"}
+    blocks = blocks or {e.name for e in layer.unknown if e.name.endswith("_param") and not is_harmless(e.name)}
+    if len(blocks) != 1:
+        return layer
+    return layer.rewritten([replace(entry, name=own[0]) if entry.name in blocks else entry for entry in layer.entries])
 
 
 def _paths(layer: Message, traits_of: TraitsOf) -> Iterator[tuple[list[str], bool]]:

@@ -34,7 +34,7 @@ def refuse_unsupported(draft: Draft, registry: Registry, input_shapes: Mapping[s
         return
     verb = "is" if len(by_type) == 1 else "are"
     lines = [f"{net.source}: {plural(len(by_type), 'layer type')} {verb} not supported:"]
-    lines += [_line(name, layers, registry) for name, layers in list(by_type.items())[:_MOST_TYPES]]
+    lines += [_line(net, name, layers, registry) for name, layers in list(by_type.items())[:_MOST_TYPES]]
     ways = [
         "add the missing types with --plugin.",
         "inspect --plugin-template writes the outline of a plugin.",
@@ -46,11 +46,15 @@ def refuse_unsupported(draft: Draft, registry: Registry, input_shapes: Mapping[s
     raise Error("\n".join(lines), "\n".join(ways))
 
 
-def _line(layer_type: str, layers: list[Layer], registry: Registry) -> str:
+def _line(net: Net, layer_type: str, layers: list[Layer], registry: Registry) -> str:
     text = f"  {quoted(layer_type)} in {listed((layer.name for layer in layers), 4)}"
     if line := layers[0].message.line:
         text += f" (line {line})"
     public = (name for name, converter in registry.items() if converter.origin != INTERNAL)
     if not layer_type.startswith("Python:") and (meant := intended(layer_type, public)):
-        text += f"; did you mean {quoted(meant)}? Then pass --set {as_argument(f'{layer_type}.type={meant}')}"
+        # To --set, a word is a layer's name before it is a type.
+        is_also_a_name = any(layer.name == layer_type for layer in net.layers)
+        targets = dict.fromkeys(layer.name for layer in layers) if is_also_a_name else [layer_type]
+        flags = " ".join(f"--set {as_argument(f'{target}.type={meant}')}" for target in targets)
+        text += f"; did you mean {quoted(meant)}? Then pass {flags}"
     return text

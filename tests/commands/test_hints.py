@@ -40,7 +40,10 @@ def output_names(model):
     return [item.name for item in model.graph.output]
 
 
-@pytest.mark.parametrize("layer_type", ["Unpooling3", "UpPooling", "CReLU", "Convolution4D", "SoftmaxTree", "Scales2"])
+@pytest.mark.parametrize(
+    "layer_type",
+    ["Unpooling3", "UpPooling", "CReLU", "Convolution4D", "SoftmaxTree", "Scales2", "Splat", "Splice", "Axpby"],
+)
 def test_another_type_is_no_misspelling(tmp_path, layer_type):
     result = attempt(write_net(tmp_path, DATA + layer("out", layer_type)))
     assert "not supported" in result.stderr and "did you mean" not in result.stderr
@@ -67,6 +70,34 @@ def test_a_renamed_layer_takes_its_block_along(tmp_path):
     assert_matches(run(convert(*files, overrides={"c.type": "Crop"}), feed)["c"], X[..., 1:5, 1:5])
     moved = convert(*files, overrides={"c.offset": 2, "MyCrop.type": "Crop"})
     assert_matches(run(moved, feed)["c"], X[..., 2:6, 2:6])
+
+
+def test_a_block_of_any_name_goes_along_too(tmp_path):
+    files = write_net(tmp_path, DATA + layer("r", "Leaky", params="slope_param { negative_slope: 0.5 }"))
+    assert_matches(run(convert(*files, overrides={"r.type": "ReLU"}), {"data": X})["r"], np.maximum(X, X / 2))
+
+
+def test_a_python_layer_takes_a_known_type(tmp_path):
+    def relu(settings):
+        return write_net(tmp_path, DATA + layer("r", "Python", params=f'python_param {{ layer: "R" {settings} }}'))
+
+    assert_matches(run(convert(*relu(""), overrides={"r.type": "ReLU"}), {"data": X})["r"], np.maximum(X, 0))
+    model = followed(relu('param_str: "0.5"'), "--set", "--set", "r.type=ReLU", "--set", "r.negative_slope=0.5")
+    assert_matches(run(model, {"data": X})["r"], np.maximum(X, X / 2))
+
+
+def test_a_misspelt_type_that_is_also_a_name(tmp_path):
+    files = write_net(tmp_path, DATA + layer("relu", "relu") + layer("next", "relu", "relu"))
+    assert "--set relu.type=ReLU --set next.type=ReLU" in " ".join(attempt(files).stderr.split())
+    assert attempt(files, "--set", "relu.type=ReLU", "--set", "next.type=ReLU").exit_code == 0
+
+
+@pytest.mark.parametrize(
+    "unknown", ["foo_param { x: 1 }", "foo_param { }", "foo: 1", "roi_align_param { pooled_h: 2 }"]
+)
+def test_an_unknown_entry_of_the_layer_itself(tmp_path, unknown):
+    model = followed(write_net(tmp_path, DATA + layer("r", "ReLU", params=unknown)), "--set")
+    assert_matches(run(model, {"data": X})["r"], np.maximum(X, 0))
 
 
 def test_a_setting_names_its_layer(tmp_path):
