@@ -67,10 +67,15 @@ def _write(entry: Entry, folder: Path, destination: Destination, store: Store) -
         destination.folder.mkdir(parents=True, exist_ok=True)
     with store.progress(f"writing {path.name}") as progress:
         files = " and ".join(map(str, model.save(path, progress)))
-    message = files
+    message, warnings = files, [note.text for note in model.notes if note.is_warning]
     if steps := entry.preprocessing_text():
         if destination.has_preprocessing:
             message += f": it applies {steps} itself, so feed it pixels from 0 to 255, in BGR or grey"
         else:
             message += f": prepare its input as {steps} would"
-    return Outcome(entry.name, "passed", message, warnings=[note.text for note in model.notes if note.is_warning])
+    if options.target == "opencv" and (options.mean is not None or options.scale is not None or options.swap_rb):
+        warnings.append(
+            f"the model applies {steps} itself, so OpenCV code that already prepares its input (a scale, mean or "
+            "swapRB in blobFromImage, or WeChatQRCode) would do so twice; for such code, add --no-preprocessing"
+        )
+    return Outcome(entry.name, "passed", message, warnings=warnings)

@@ -145,3 +145,18 @@ def test_a_shipped_file_is_held_to_the_manifest_and_not_to_its_own_record(own, t
 )
 def test_a_path_is_only_ever_read(own, keys, message):
     assert message in cli("zoo", "check", *own("net", **keys)).stderr
+
+
+def test_preprocessing_built_in_for_opencv_is_a_warning(own, tmp_path):
+    own("plain", preprocessing={"swap_rb": False})
+    own("scaled", preprocessing={"scale": "1/255"})
+    flags = (*own("for-opencv", preprocessing={"mean": 1}, options={"target": "opencv"}), "-o", tmp_path)
+
+    def warned(*more):
+        models = outcomes("convert", *flags, *more)[1]
+        return [name for name, model in models.items() if "--no-preprocessing" in "".join(model["warnings"])]
+
+    assert warned() == ["for-opencv"]
+    assert warned("--target", "opencv") == ["scaled", "for-opencv"]
+    assert warned("--target", "tensorrt") == warned("--no-preprocessing") == []
+    assert "--no-preprocessing" in cli("zoo", "convert", *flags).stderr
