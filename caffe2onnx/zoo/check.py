@@ -5,8 +5,10 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from caffe2onnx.caffe.labels import Labels, read_labels
 from caffe2onnx.caffe.net import Note
-from caffe2onnx.errors import listed
+from caffe2onnx.errors import Error, listed, located, quoted
+from caffe2onnx.metadata import recorded_labels
 from caffe2onnx.validation.api import validate
 from caffe2onnx.validation.array_files import read_arrays
 from caffe2onnx.validation.onnx_file import OnnxFile
@@ -50,13 +52,43 @@ def _shipped_report(entry: Entry, file: ModelFile, folder: Path, validated: Call
     require(path := file.place(folder))
     verify(path, file.checksum)
     model = OnnxFile(path)
+    if model.is_int8 and "int8" not in entry.options and not entry.tolerance:
+        raise Error(
+            f"{file.name} is an int8 model, which is judged on pictures, but the manifest names none",
+            "name their folder in the model's entry, with options: {int8: {path: DIR}}",
+        )
     # Another converter's model takes Caffe's input, which is already preprocessed.
     preprocessing = in_folder(entry.preprocessing, folder) if model.is_ours else {}
     report = validated(onnx=path, **preprocessing)
-    doubts = []
+    # A difference in the numbers is the graver fault, so it is the one to report.
+    doubts = _check_labels(model, in_folder(entry.options, folder).get("labels")) if report.passed else []
     if unlisted := sorted(model.options.keys() - {*entry.options, *entry.preprocessing, *_FORM_OF_THE_FILE}):
         doubts.append(Note(f"{file.name} was converted with {listed(unlisted)}, which the manifest lacks", True))
     return replace(report, notes=[*report.notes, *doubts])
+
+
+def _check_labels(model: OnnxFile, file: Path | None) -> list[Note]:
+    """Other names are an error. Names on one side only mislead nobody, and are a warning."""
+    with located(model.path):
+        stored = recorded_labels(model.metadata)
+    name = model.path.name
+    if file is None:
+        return [Note(f"{name} holds labels, which the manifest lacks", True)] if stored else []
+    if not stored:
+        return [Note(f"{name} holds no labels, but the manifest gives {file.name}", True)] if model.is_ours else []
+    wanted = read_labels(file)
+    if differing := [label for label in sorted({*stored, *wanted}) if stored.get(label) != wanted.get(label)]:
+        first = differing[0]
+        raise Error(
+            f"{name} holds other labels than {file.name}: label {first} is {_label_text(stored, first)} in the model, "
+            f"and {_label_text(wanted, first)} in the file",
+            "write it again with `zoo convert`, or correct the manifest's labels.",
+        )
+    return []
+
+
+def _label_text(labels: Labels, label: int) -> str:
+    return quoted(labels[label]) if label in labels else "missing"
 
 
 def _outcome(entry: Entry, reports: Iterator[tuple[str, Report]]) -> Outcome:

@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import onnx
 import pytest
+import yaml
 
 import caffe2onnx
 from caffe2onnx.graph.builder import Builder
@@ -160,3 +161,39 @@ def test_preprocessing_built_in_for_opencv_is_a_warning(own, tmp_path):
     assert warned("--target", "opencv") == ["scaled", "for-opencv"]
     assert warned("--target", "tensorrt") == warned("--no-preprocessing") == []
     assert "--no-preprocessing" in cli("zoo", "convert", *flags).stderr
+
+
+@pytest.mark.parametrize(
+    ("stored", "listed", "status", "text"),
+    [
+        ("abc", "abc", "passed", None),
+        ("abc", "acb", "failed", 'label 1 is "b" in the model, and "c" in the file'),
+        ("ab", "abc", "failed", "label 2 is missing in the model"),
+        ("", "abc", "passed", "holds no labels"),
+        ("abc", "", "passed", "holds labels, which the manifest lacks"),
+    ],
+)
+def test_a_shipped_files_labels_are_held_to_the_manifests(own, tmp_path, stored, listed, status, text):
+    flags, folder = own("net", onnx="net.onnx", labels="names.txt" if listed else None), tmp_path / "net"
+    (folder / "names.txt").write_text("\n".join(listed))
+    model = caffe2onnx.convert(folder / "deploy.prototxt", folder / "weights.caffemodel", labels=list(stored) or None)
+    onnx.save(model, folder / "net.onnx")
+    found = outcomes("check", *flags)[1]["net"]
+    assert found["status"] == status
+    assert text in "".join([found["message"], *found["warnings"]]) if text else not found["warnings"]
+
+
+def test_the_hint_for_a_shipped_int8_file_can_be_followed(tmp_path):
+    example, manifest = ROOT / "examples" / "shapes-ssd", tmp_path / "models.yaml"
+    (tmp_path / "pictures").mkdir()
+    shutil.copy(example / "sample.png", tmp_path / "pictures")
+    files = (example / "deploy.prototxt", example / "weights.caffemodel")
+    assert cli("convert", *files, "--int8", tmp_path / "pictures", "-o", tmp_path / "net.onnx").exit_code == 0
+
+    def checked(**more):
+        entry = {"name": "net", "folder": str(example), "onnx": {"path": "net.onnx"}, **more}
+        manifest.write_text(json.dumps({"version": 1, "models": [entry]}))
+        return outcomes("check", "--offline", "--manifest", manifest)[1]["net"]
+
+    hint = checked()["message"].partition("hint: ")[2]
+    assert checked(**yaml.safe_load(hint[hint.index("options:") :].replace("DIR", "pictures")))["status"] == "passed"
