@@ -80,8 +80,16 @@ class Store:
                 return Absent(reason) if all(file.url for file in missing) else Error(reason, _CORRECT_THE_NAME)
         if entry.is_downloadable:
             return Absent("not downloaded")
-        reason = f"no URL for {', '.join(file.name for file in entry.files if not file.url)}"
-        return Absent(f"{reason}; it comes from {entry.source}" if entry.source else reason)
+        reason = f"no URL for {', '.join(file.name for file in entry.files if not (file.url or file.path))}"
+        if entry.source:
+            reason += f"; it comes from {entry.source}"
+        # Other files that have a path, such as a mean, may be shared, and so say nothing about this model.
+        if at_hand := entry.prototxt.path or entry.weights.path:
+            return Error(
+                f"{at_hand.name} is at hand, but there is no folder and {reason}",
+                "give the model a folder, or write that file as {path: ...}.",
+            )
+        return Absent(reason)
 
     def _folders(self, entry: Entry) -> list[Path]:
         chosen = self.models_dir / entry.name if self.models_dir else None

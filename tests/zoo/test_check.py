@@ -185,3 +185,18 @@ def test_a_misspelt_models_dir_is_an_error(tmp_path):
 @pytest.mark.parametrize("shard", ["0/2", "3/2", "1", "a/b"])
 def test_a_bad_shard_is_wrong_usage(shard):
     assert cli("zoo", "check", "--offline", "--shard", shard).exit_code == 2
+
+
+def test_a_model_that_is_partly_at_hand_by_path_is_a_failure(own, tmp_path):
+    own("good")
+    np.save(tmp_path / "mean.npy", [1.0])
+    (tmp_path / "labels.txt").write_text("a\nb\nc")
+    prototxt, mean = {"path": "models/good/deploy.prototxt"}, {"path": "mean.npy"}
+    own("no-weights", text=None, prototxt=prototxt, weights="w.caffemodel")
+    own("no-prototxt", text=None, weights={"path": "models/good/weights.caffemodel"})
+    remote = {"url": "http://127.0.0.1/w", "checksum": "md5:" + "0" * 32}
+    own("to-fetch", text=None, prototxt=prototxt, weights=remote)
+    flags = own("sharing", text=None, files=[mean], preprocessing={"mean": mean}, labels={"path": "labels.txt"})
+    status, models = check(*flags)
+    assert (status, list(statuses(models).values())) == (1, ["passed", "failed", "failed", "skipped", "skipped"])
+    assert "no URL for w.caffemodel\n" in models["no-weights"]["message"]
