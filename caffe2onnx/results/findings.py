@@ -57,12 +57,17 @@ class Findings:
 def read_findings(outputs: Mapping[str, Array], feed: Feed, detections: Detections | None, labels: int) -> Findings:
     """`labels` is the number of names that the user gave, or that the model holds."""
     findings = Findings(detections)
-    for name, output in outputs.items():
-        if name in findings.explained_outputs() or not _has_values_for_each_picture(output, feed):
-            continue
-        values = output[0]
+    unexplained = {
+        name: output[0]
+        for name, output in outputs.items()
+        if name not in findings.explained_outputs() and _has_values_for_each_picture(output, feed)
+    }
+    probabilities = {name for name, values in unexplained.items() if len(values) > 1 and are_probabilities(values)}
+    # The labels belong to the boxes or probabilities, if there are any. Landmarks may have their count by chance.
+    may_name_raw_scores = not (detections or probabilities)
+    for name, values in unexplained.items():
         channels = len(values)
-        is_scores = channels > 1 and (channels == labels or are_probabilities(values))
+        is_scores = name in probabilities or (may_name_raw_scores and channels == labels > 1)
         is_only_output = channels > 1 and len(outputs) == 1
         if values.size == channels:
             if is_scores or (is_only_output and (labels or _may_count_classes(channels))):

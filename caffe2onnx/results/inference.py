@@ -32,15 +32,21 @@ class Inference:
     statistics_doubts: list[str]
 
     def doubts(self) -> list[str]:
-        found = self.findings
-        counts: list[int | None] = [found.detections.classes] if found.detections else []
-        counts += [len(item.scores) for item in found.classes]
-        counts += [found.segmentation.classes] if found.segmentation and found.segmentation.classes else []
-        about_labels = [doubt_about(self.labels, count) for count in counts]
         broken = [name for name, output in self.outputs.items() if not np.isfinite(output).all()]
-        # One file of names cannot suit every head of a net that has several.
-        doubts = [doubt for doubt in about_labels[:1] if doubt and all(about_labels)]
-        return self.statistics_doubts + doubts + [f"the output {quoted(name)} holds NaN or infinity" for name in broken]
+        about_values = [f"the output {quoted(name)} holds NaN or infinity" for name in broken]
+        return self.statistics_doubts + self._label_doubts() + about_values
+
+    def _label_doubts(self) -> list[str]:
+        """Every head is named from the one list, so each that it does not suit is a doubt."""
+        found = self.findings
+        counts = {item.output: len(item.scores) for item in found.classes}
+        if found.segmentation and found.segmentation.classes:
+            counts[found.segmentation.output] = found.segmentation.classes
+        doubts = [doubt_about(self.labels, found.detections.classes)] if found.detections else []
+        for name, count in counts.items():
+            if doubt := doubt_about(self.labels, count):
+                doubts.append(f"the names do not suit the output {quoted(name)}: {doubt}")
+        return [doubt for doubt in doubts if doubt]
 
     def to_json(self, top: int) -> dict[str, Any]:
         found = self.findings

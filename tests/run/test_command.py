@@ -161,6 +161,18 @@ def test_raw_scores_are_classes_with_labels_or_at_imagenets_count(tmp_path, pict
     assert report(vector_model(tmp_path, 1000), picture)["classes"][0]["label"] == 999
 
 
+@pytest.mark.parametrize(("second", "heads"), [("AbsVal", {"prob"}), ("Softmax", {"prob", "second"})])
+def test_labels_belong_to_the_probabilities_and_each_unsuited_head_is_a_warning(
+    model, picture, tmp_path, second, heads
+):
+    six_values = layer("six", "Tile", "out", "tile_param { tiles: 2 }") + layer("second", second, "six")
+    path = model(AVERAGE + layer("prob", "Softmax", "out") + six_values)
+    (tmp_path / "labels.txt").write_text("\n".join("abcdef"))
+    found = report(path, picture, "--labels", tmp_path / "labels.txt")
+    assert {item["output"] for item in found["classes"]} == heads
+    assert len(found["warnings"]) == 1 and 'do not suit the output "prob"' in found["warnings"][0]
+
+
 @pytest.mark.parametrize(("scale", "is_segmentation"), [("1/255", False), ("1/16", True)])
 def test_heat_maps_are_no_segmentation(model, picture, scale, is_segmentation):
     coarse = layer("coarse", "Pooling", params="pooling_param { kernel_size: 4 stride: 4 }")
