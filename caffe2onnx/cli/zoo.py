@@ -9,7 +9,7 @@ import click
 from caffe2onnx.cli.flags import FILE
 from caffe2onnx.cli.output_file import OUTPUT_FILE
 from caffe2onnx.cli.terminal import progress_bar, say, say_json, say_table, show_warning
-from caffe2onnx.errors import Error, file_errors, plural
+from caffe2onnx.errors import Error, file_errors, listed, plural
 
 if TYPE_CHECKING:
     from caffe2onnx.zoo.manifest import Entry
@@ -20,6 +20,7 @@ _COLOURS = {
     "ready": "green",
     "wrote": "green",
     "needs": "yellow",
+    "choose": "yellow",
     "skipped": "yellow",
     "failed": "red",
 }
@@ -216,13 +217,15 @@ def init(folder: Path, output: Path, force: bool, plugins: tuple[Path, ...]) -> 
     write_manifest(survey, output, force)
     width = max(len(model.name) for model in survey.models)
     for model in survey.models:
-        status = "needs" if model.needs else "ready"
+        status = "needs" if model.needs else "choose" if model.rivals else "ready"
         files = " + ".join(dict.fromkeys(survey.tree.relative(path) for path in (model.prototxt, model.weights)))
-        remarks = [*model.needs, *(f"check: {doubt}" for doubt in model.doubts)]
+        remarks = [*model.needs, *survey.remarks(model)]
         say("\n  ".join([f"{model.name:{width}}  {files}", *remarks]), f"{status:8}", _COLOURS[status])
     for text in survey.left_out:
         say(text, "left    ", "yellow")
-    ready = sum(not model.needs for model in survey.models)
+    if guessed := [model.name for model in survey.models if model.rivals]:
+        show_warning(f"prototxts that compute differently fit {listed(guessed)}; choose the right one in {output}")
+    ready = sum(not (model.needs or model.rivals) for model in survey.models)
     say(f"{output}: {plural(len(survey.models), 'model')}, {ready} ready to convert", "wrote   ", "green")
     say(f"read its comments, then: caffe2onnx zoo check --manifest {output}", "next    ")
 

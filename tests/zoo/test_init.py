@@ -8,7 +8,7 @@ import pytest
 
 from caffe2onnx.zoo.manifest import in_folder, read_manifest
 from cases import ZOO, needs_shared
-from nets import blob, caffemodel, inputs, layer, normal
+from nets import blob, caffemodel, field, inputs, layer, normal
 from running import cli
 
 
@@ -82,6 +82,40 @@ def test_prefers_the_nearest_deploy_file_unless_it_does_not_fit(tree):
         "b/b.caffemodel": "b/deploy.prototxt",
         "b/tuned.caffemodel": "elsewhere/seven.prototxt.txt",
     }
+
+
+def averaging(text):
+    return text.replace("global_pooling: true", "global_pooling: true pool: AVE")
+
+
+@pytest.mark.parametrize("stem", ["age_net", "AgeNet_iter_2", "agenet"])
+def test_names_are_compared_by_their_words(tree, stem):
+    text, weights = net()
+    files = {"deploy_age.prototxt": averaging(text), "deploy_gender.prototxt": text, "2.prototxt": text}
+    files |= {"deploy_imagenet.prototxt": text, "age_and_gender.prototxt": text, f"{stem}.caffemodel": weights}
+    files |= {"age_labels.txt": "a\nb\nc", "gender_labels.txt": "x\ny\nz"}
+    models, text = init(tree(files))
+    assert (models[stem]["prototxt"], models[stem]["labels"]) == ("deploy_age.prototxt", "age_labels.txt")
+    assert "choose:" not in text
+
+
+@pytest.mark.parametrize(("method", "expected"), [(0, "w.prototxt"), (1, "other.prototxt")])
+def test_the_parameters_stored_in_the_caffemodel_outrank_names(tree, method, expected):
+    text, weights = net()
+    pooling = field(2, "Pooling") + field(4, "pool") + field(121, field(1, method) + field(12, 1))
+    weights = weights.replace(field(100, field(1, "pool")), field(100, field(1, "pool") + pooling))
+    models, text = init(tree({"w.prototxt": text, "other.prototxt": averaging(text), "w.caffemodel": weights}))
+    assert models["w"]["prototxt"] == expected and "choose:" not in text
+
+
+@pytest.mark.parametrize(("change", "is_tie"), [("pool: AVE", True), ("pool: MAX stride: 1 engine: CAFFE", False)])
+def test_a_tie_of_prototxts_that_compute_differently_is_a_warning(tree, tmp_path, change, is_tie):
+    text, weights = net()
+    other = text.replace("global_pooling", f"{change} global_pooling")
+    root = tree({"one.prototxt": text, "two.prototxt": other, "snapshot.caffemodel": weights})
+    result = cli("zoo", "init", root, "-o", tmp_path / "models.yaml")
+    assert result.stdout.startswith("choose" if is_tie else "ready")
+    assert ("compute differently" in result.stderr) == ("# choose: one.prototxt" in init(root)[1]) == is_tie
 
 
 def test_takes_the_mean_and_labels_that_fit(tree):

@@ -10,6 +10,7 @@ from caffe2onnx.caffe.caffemodel import read_binaryproto
 from caffe2onnx.caffe.labels import read_labels
 from caffe2onnx.caffe.weights import read_array
 from caffe2onnx.errors import Error
+from caffe2onnx.zoo.discovery.naming import name_likeness
 from caffe2onnx.zoo.discovery.outline import Outline
 from caffe2onnx.zoo.discovery.tree import Tree, nearness
 
@@ -88,7 +89,7 @@ class Companions:
             return None
 
         def rank(path: Path) -> tuple[object, ...]:
-            return nearness(path, model), model.stem.lower() in path.stem.lower()
+            return nearness(path, model), name_likeness(path, model)
 
         best = max(files, key=rank)
         # One mean is often kept in both formats.

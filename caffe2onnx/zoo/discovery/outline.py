@@ -7,6 +7,7 @@ from pathlib import Path
 from caffe2onnx.caffe.text_format import Entry, parse
 from caffe2onnx.errors import located
 from caffe2onnx.files import read_text
+from caffe2onnx.zoo.discovery.settings import Settings, settings_of
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,12 @@ class Outline:
     """What its detection layers say, or else the width of its last layer."""
     transform: dict[str, list[str]]
     """The mean_value, mean_file and scale of its last data layer that has any."""
+    settings: dict[str, Settings]
+    """Of each layer that reads a blob, and so is neither an input nor a data layer."""
+    bottoms: dict[str, list[str]]
+
+    def computes_as(self, other: "Outline") -> bool:
+        return (self.settings, self.bottoms) == (other.settings, other.bottoms)
 
 
 def read_outline(path: Path) -> Outline | None:
@@ -34,6 +41,7 @@ def read_outline(path: Path) -> Outline | None:
     widths = {name: width for name, block in zip(names, blocks, strict=True) for width in _counts(block, "num_output")}
     has_input_layer = any("Input" in _values(block, "type") for block in blocks)
     detected = {count for block in blocks for count in _counts(block, "num_classes", "num_class", "classes")}
+    computing = {name: block for name, block in zip(names, blocks, strict=True) if any(_values(block, "bottom"))}
     return Outline(
         path,
         names,
@@ -41,6 +49,8 @@ def read_outline(path: Path) -> Outline | None:
         declares_input=has_input_layer or any(item.name == "input" for item in entries),
         class_counts=detected or set(list(widths.values())[-1:]),
         transform=next(filter(None, map(_transform, reversed(blocks))), {}),
+        settings={name: settings_of(block) for name, block in computing.items()},
+        bottoms={name: list(_values(block, "bottom")) for name, block in computing.items()},
     )
 
 

@@ -16,6 +16,7 @@ from caffe2onnx.options import Options
 from caffe2onnx.zoo.discovery.companions import Companions
 from caffe2onnx.zoo.discovery.outline import Outline, read_outline
 from caffe2onnx.zoo.discovery.pairing import Match, matches_for
+from caffe2onnx.zoo.discovery.settings import stored_settings
 from caffe2onnx.zoo.discovery.tree import Tree, read_tree
 
 _MOST_TRIED = 5
@@ -33,6 +34,8 @@ class FoundModel:
     preprocessing: dict[str, Any]
     needs: list[str]
     """What stops its conversion."""
+    rivals: list[Path]
+    """The prototxts that suit the weights at least as well as its own, but compute something else."""
     doubts: list[str]
 
 
@@ -41,6 +44,17 @@ class Survey:
     tree: Tree
     models: list[FoundModel]
     left_out: list[str]
+
+    def remarks(self, model: FoundModel) -> list[str]:
+        """What is neither settled nor a need, the gravest first."""
+        remarks = [f"check: {doubt}" for doubt in model.doubts]
+        if not model.rivals:
+            return remarks
+        others = " or ".join(self.tree.relative(path) for path in model.rivals[:_MOST_TRIED])
+        choice = (
+            f"{self.tree.relative(model.prototxt)} is a guess; the weights fit {others} as well, with other results"
+        )
+        return [f"choose: {choice}", *remarks]
 
 
 @dataclass(frozen=True)
@@ -51,14 +65,14 @@ class _Attempt:
 
 def survey_tree(root: Path, plugins: Sequence[Path] = ()) -> Survey:
     # A faulty plugin is the command's error, and not a need of every model.
-    registry_with(plugins)
+    registry = registry_with(plugins)
     tree = read_tree(root)
     outlines, left_out = _outlines(tree)
     companions, names = Companions(tree), _names(tree)
     models, used = [], set[Path]()
     for weights in tree.files["weights"]:
         try:
-            matches = matches_for(weights, stored_layers(weights), outlines)
+            matches = matches_for(weights, stored_layers(weights), stored_settings(weights, registry), outlines)
             attempt = _best_attempt(weights, matches, Options(plugins=plugins))
         except Error as error:
             left_out.append(_text(error, tree))
@@ -118,7 +132,12 @@ def _described(
     training = next((match.outline for match in peers if match.outline.transform), None)
     preprocessing = companions.preprocessing(weights, _picture_shape(plan), training)
     labels = companions.labels(weights, _class_counts(plan, chosen))
-    doubts = [*_other_deploy_files(chosen, peers, tree), preprocessing.doubt, labels.doubt]
+    rivals = [x for x in peers if chosen and x.rank >= chosen.rank and not x.outline.computes_as(chosen.outline)]
+    doubts = [
+        *_other_deploy_files(chosen, [x for x in peers if x not in rivals], tree),
+        preprocessing.doubt,
+        labels.doubt,
+    ]
     doubts += [*_plans_doubts(plan), *_darknet_files(weights, tree)]
     shipped = weights.with_suffix(".onnx")
     return FoundModel(
@@ -129,6 +148,7 @@ def _described(
         shipped if shipped.is_file() else None,
         preprocessing.keywords,
         needs=[_text(attempt.outcome, tree)] if isinstance(attempt.outcome, Error) else [],
+        rivals=[match.outline.path for match in rivals],
         doubts=[doubt for doubt in doubts if doubt],
     )
 

@@ -12,7 +12,7 @@ from caffe2onnx.files import atomic_write, is_stream, refuse_to_overwrite
 from caffe2onnx.zoo.discovery.survey import FoundModel, Survey
 from caffe2onnx.zoo.manifest import NAME_PATTERN, VERSION
 
-_HEAD = f"""# Written by caffe2onnx zoo init. "needs" stops a conversion; "check" is a guess or a doubt.
+_HEAD = f"""# Written by caffe2onnx zoo init. "needs" stops a conversion; "choose" and "check" are guesses or doubts.
 # Where a hint names a flag, such as --dialect NAME, write it under options: {{dialects: [NAME]}}.
 version: {VERSION}
 models:"""
@@ -34,7 +34,7 @@ def _text(survey: Survey, home: Path) -> str:
     lines = [_HEAD]
     for model in survey.models:
         lines += [line for need in model.needs for line in _comment(f"needs: {need}")]
-        lines += [line for doubt in model.doubts for line in _comment(f"check: {doubt}")]
+        lines += [line for remark in survey.remarks(model) for line in _comment(remark)]
         for at, (key, value) in enumerate(_keys(model, home).items()):
             written = yaml.safe_dump([value], default_flow_style=True, allow_unicode=True, sort_keys=False, width=2**20)
             lines.append(f"{'    ' if at else '  - '}{key}: {written.strip()[1:-1]}")
