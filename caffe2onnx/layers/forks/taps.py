@@ -63,7 +63,10 @@ def scaled_size(g: Builder, size: Size, factor: float) -> Size:
 def resampled(g: Builder, x: Value, rows: Taps, columns: Taps) -> Value:
     """Every plane of x at the same points, given as a vector for each axis."""
     down, across = _matrix(g, rows, g.size(x, 2)), _matrix(g, columns, g.size(x, 3))
-    return g.MatMul(down, g.MatMul(x, g.transpose(across, 1, 0)))
+    # Each matrix is the right operand: onnxruntime 1.26 cannot broadcast a left one over an empty batch.
+    for matrix in (across, down):
+        x = g.transpose(g.MatMul(x, g.transpose(matrix, 1, 0)), 0, 1, 3, 2)
+    return x
 
 
 def channels_last(g: Builder, x: Value) -> Value:
