@@ -12,7 +12,7 @@ from caffe2onnx.caffe.evidence import with_dialects_of_schema, with_evident_dial
 from caffe2onnx.caffe.file_kinds import is_hdf5
 from caffe2onnx.caffe.fork_schema import read_fork_schema, schema_for_plugins
 from caffe2onnx.caffe.hdf5_weights import read_hdf5_weights
-from caffe2onnx.caffe.inputs import with_input_shapes
+from caffe2onnx.caffe.input_shapes import with_input_shapes
 from caffe2onnx.caffe.load import Draft, read_draft
 from caffe2onnx.caffe.net import Net, Note
 from caffe2onnx.caffe.weights import with_weights
@@ -51,7 +51,7 @@ def trace_draft(draft: Draft, options: Options, registry: Registry, on_problem: 
     try:
         # After the weights, from which a data layer's channels may follow.
         with located(net.source):
-            net = with_input_shapes(net, draft.inputs, options.input_shapes)
+            net = with_input_shapes(net, draft.inputs, options)
     except Error as error:
         on_problem(error)
         net = replace(net, inputs={})

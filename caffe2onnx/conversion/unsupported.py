@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from caffe2onnx.caffe.inputs import cut_with_shapes
+from caffe2onnx.caffe.input_shapes import cut_with_shapes
 from caffe2onnx.caffe.load import Draft
 from caffe2onnx.caffe.net import Layer, Net
 from caffe2onnx.errors import Error, as_argument, listed, plural, quoted
