@@ -7,11 +7,12 @@ from typing import Any
 import click
 
 from caffe2onnx.cli.flags import FILE, net_flags
+from caffe2onnx.cli.repeated_flags import CommandWatchingRepeats
 from caffe2onnx.cli.terminal import count_text, say, say_json, say_table, shape_text
 from caffe2onnx.errors import listed, printable
 
 
-@click.command("inspect")
+@click.command("inspect", cls=CommandWatchingRepeats)
 @click.argument("prototxt", type=FILE)
 @click.argument("caffemodel", type=FILE, required=False)
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")

@@ -7,6 +7,7 @@ import click
 
 from caffe2onnx.cli.flags import FILE, preprocessing_flags
 from caffe2onnx.cli.output_file import OUTPUT_FILE
+from caffe2onnx.cli.repeated_flags import CommandWatchingRepeats
 from caffe2onnx.cli.terminal import count_text, say, say_json, say_table, shape_text, show_warning
 from caffe2onnx.errors import Error, printable
 
@@ -20,7 +21,7 @@ _FEW_VALUES = 10
 _INDENT = " " * 8
 
 
-@click.command("run")
+@click.command("run", cls=CommandWatchingRepeats)
 @click.argument("model", type=FILE)
 @click.argument("picture", type=FILE)
 @click.option(

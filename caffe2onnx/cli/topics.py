@@ -5,6 +5,8 @@ from typing import Any, TypeVar
 
 import click
 
+from caffe2onnx.cli.repeated_flags import CommandWatchingRepeats
+
 F = TypeVar("F", bound=Callable[..., Any])
 Flag = Callable[[Any], Any]
 """What `click.option` returns."""
@@ -31,7 +33,7 @@ def topic(heading: str, *flags: Flag) -> Callable[[F], F]:
     return decorate
 
 
-class CommandWithTopics(click.Command):
+class CommandWithTopics(CommandWatchingRepeats):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         sections: dict[str, list[tuple[str, str]]] = {}
         for parameter in self.get_params(ctx):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from caffe2onnx.cli.flags import FILE, conversion_flags
+from caffe2onnx.cli.repeated_flags import CommandWatchingRepeats
 from caffe2onnx.cli.terminal import progress_bar, say, say_json, say_table, show_notes
 from caffe2onnx.errors import printable
 
@@ -17,7 +18,7 @@ _TOLERANCE = click.FloatRange(min=0)
 _MOST_ROWS = 12
 
 
-@click.command("validate")
+@click.command("validate", cls=CommandWatchingRepeats)
 @click.argument("prototxt", type=FILE)
 @click.argument("caffemodel", type=FILE, required=False)
 @click.option("--onnx", type=FILE, help="The model to check.  [default: a fresh conversion]")

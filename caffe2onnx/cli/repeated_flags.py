@@ -1,0 +1,23 @@
+"""click keeps only the last value of a flag that is given twice, and says nothing."""
+
+from collections import Counter
+
+import click
+
+from caffe2onnx.cli.terminal import show_warning
+
+# Dropping one of these would pass a check that was never made.
+_THINGS_TO_CHECK = ("--onnx", "--against", "--caffe-python")
+
+
+class CommandWatchingRepeats(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        *_, occurrences = self.make_parser(ctx).parse_args(list(args))
+        for option, count in Counter(occurrences).items():
+            if count > 1 and isinstance(option, click.Option) and not (option.multiple or option.is_flag):
+                flag = option.opts[-1]
+                if flag in _THINGS_TO_CHECK:
+                    raise click.UsageError(f"{flag} is given {count} times; run the command once for each.", ctx)
+                # A script may override its own defaults in this way.
+                show_warning(f"{flag} is given {count} times, and only the last counts")
+        return super().parse_args(ctx, args)
