@@ -1,6 +1,6 @@
 """How far two models agree in their task's own terms: the best classes, the boxes, or the pixels' labels."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,6 +21,9 @@ _LEAST_OVERLAP = 0.5
 _ANY_FRAME = (100_000, 100_000)
 # DeepLab's map is an eighth of its input's side. YOLO's raw heads are coarser.
 _COARSEST_MAP = 9
+NOTHING_TO_MATCH = (
+    f"no box scores above {_CONFIDENT}, so the agreement says nothing; use pictures that have something to find"
+)
 
 
 @dataclass(frozen=True)
@@ -112,6 +115,10 @@ def measure_agreement(
         if not expected or name not in expected.outputs:
             measures += _measures_of(name, got[name], want[name], size, labels, is_only_output=len(want) == 1)
     return measures
+
+
+def has_nothing_to_match(totals: Iterable[Measure]) -> bool:
+    return any(measure.kind == BOXES and not measure.total for measure in totals)
 
 
 def _badness(measure: Measure) -> tuple[float, float, float]:

@@ -1,5 +1,6 @@
 """A converted model, ready to be saved or handed over."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
@@ -42,6 +43,8 @@ class Model:
     notes: list[Note]
     folded: int
     int8: Int8Report | None = None
+    pictures: Sequence[Path] = ()
+    """Those that it was calibrated on."""
 
     @property
     def custom_operators(self) -> list[str]:
@@ -53,7 +56,7 @@ class Model:
     def save(self, path: Path, progress: Progress | None = None) -> dict[Path, int]:
         """Returns the size of each file written."""
         for target in (path, data_file(path)) if path.name else ():
-            refuse_to_overwrite(target, self.plan.files())
+            refuse_to_overwrite(target, [*self.plan.files(), *self.pictures])
         return write_model(self.skeleton, self.graph.constants, path, progress)
 
 

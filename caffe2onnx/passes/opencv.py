@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from caffe2onnx.caffe.net import Net
 from caffe2onnx.caffe.placeholders import is_placeholder
-from caffe2onnx.errors import quoted
+from caffe2onnx.errors import as_argument, listed, quoted
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.detections import Rows
 from caffe2onnx.graph.finish import with_outputs
@@ -35,6 +35,11 @@ def for_opencv(g: Builder, graph: Graph, net: Net) -> Graph:
                 (warnings if rows.decoded else notes).append(_about_most_rows(names[blob], rows))
         elif blob == last and _is_yolo_rows(g, values[blob]):
             values[blob], forms[blob] = region_layer(g, values[blob]), Output(blob, names[blob], YOLO_ROWS)
+    if forms[last].form in (ROWS, YOLO_ROWS) and (plain := [names[b] for b in others if forms[b].form != ROWS]):
+        warnings.append(
+            f"DetectionModel would take {listed(plain)} for boxes too; for that class, "
+            f"convert with --outputs {as_argument(names[last])} alone"
+        )
     if others and net.outputs[0] != last:
         notes.append(
             f"forward() gives {quoted(names[last])}, so getUnconnectedOutLayersNames() lists it first, where OpenCV 4 "

@@ -8,10 +8,11 @@ from pathlib import Path
 
 from onnxruntime import InferenceSession
 
-from caffe2onnx.agreement import Agreement, measure_agreement
+from caffe2onnx.agreement import NOTHING_TO_MATCH, Agreement, has_nothing_to_match, measure_agreement
 from caffe2onnx.caffe.net import Note
 from caffe2onnx.conversion.model import Int8Report, Model, build_model
 from caffe2onnx.conversion.plan import Plan
+from caffe2onnx.metadata import recorded_labels
 from caffe2onnx.output_forms import OutputForms
 from caffe2onnx.quantization.pictures import Feeder, calibration_pictures, evenly_chosen
 from caffe2onnx.quantization.quantizer import quantized
@@ -38,13 +39,14 @@ def int8_model(plan: Plan, folder: Path) -> Model:
     if plan.options.mean is None and plan.options.scale is None:
         text = "int8 was calibrated on plain pixels, from 0 to 255; if the net expects others, give --mean and --scale"
         notes.append(Note(text, is_warning=True))
+    if has_nothing_to_match(measures):
+        notes.append(Note(f"int8 went unchecked: {NOTHING_TO_MATCH}", is_warning=True))
     for measure in measures:
         if measure.share_with_ties < _LEAST_AGREEMENT:
             notes.append(Note(f"int8 changes the results: {measure}; --fp16 loses far less", is_warning=True))
     agreement = [measure.to_dict() for measure in measures]
-    return replace(
-        model, notes=notes, int8=Int8Report(len(pictures), len(compared), agreement, float_seconds, int8_seconds)
-    )
+    report = Int8Report(len(pictures), len(compared), agreement, float_seconds, int8_seconds)
+    return replace(model, notes=notes, int8=report, pictures=pictures)
 
 
 def _open(model: Model) -> InferenceSession:
@@ -56,9 +58,10 @@ def _open(model: Model) -> InferenceSession:
 def _agreement(feeder: Feeder, loaded: InferenceSession, pictures: Sequence[Path]) -> Agreement:
     options, agreement = feeder.plan.options, Agreement()
     yolo_format = options.yolo_format if options.yolo_cfg else None
+    classes = len(recorded_labels(loaded.get_modelmeta().custom_metadata_map))
     for path, feed in zip(pictures, feeder.feeds(pictures), strict=True):
         got, want, size = _blobs(loaded, feed), _blobs(feeder.session, feed), (feed.shape[2], feed.shape[3])
-        agreement.by_picture[str(path)] = measure_agreement(got, want, size, yolo_format)
+        agreement.by_picture[str(path)] = measure_agreement(got, want, size, yolo_format, classes)
     return agreement
 
 

@@ -15,7 +15,7 @@ from caffe2onnx.conversion.model import Model
 from caffe2onnx.errors import Error, file_errors
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.layers.registry import registered_type
-from caffe2onnx.options import OLDEST_BUILT_OPSET, Options
+from caffe2onnx.options import OLDEST_BUILT_OPSET
 from caffe2onnx.results.feed import Feed
 from caffe2onnx.runtime import runtime_errors
 from caffe2onnx.tensor import Array, Tensor
@@ -39,7 +39,7 @@ def quantized(model: Model, feeds: Iterator[Feed]) -> Model:
                 quant_format=QuantFormat.QDQ,
                 op_types_to_quantize=[*_WITH_WEIGHTS, *_BETWEEN],
                 nodes_to_quantize=names,
-                **_formats(model.plan.options),
+                **_formats(model),
             )
         return _with_graph_of(onnx.load(path), model)
 
@@ -59,13 +59,16 @@ def _nodes_to_quantize(model: Model) -> list[str]:
     return [node.name for node in nodes if len(node.outputs) == 1]
 
 
-def _formats(options: Options) -> dict[str, Any]:
+def _formats(model: Model) -> dict[str, Any]:
     """A scale for each channel came with opset 13. TensorRT takes only signed values about 0, and float biases."""
+    options = model.plan.options
     weights = {"weight_type": QuantType.QInt8, "per_channel": options.opset >= OLDEST_BUILT_OPSET}
     if options.target == "tensorrt":
         extra = {"ActivationSymmetric": True, "QuantizeBias": False}
         return weights | {"activation_type": QuantType.QInt8, "extra_options": extra}
-    return weights | {"activation_type": QuantType.QUInt8}
+    # OpenCV 5.1 cannot load a Gemm with a quantised bias.
+    needs_float_biases = options.target == "opencv" and any(node.op == "Gemm" for node in model.graph.nodes)
+    return weights | {"activation_type": QuantType.QUInt8, "extra_options": {"QuantizeBias": not needs_float_biases}}
 
 
 class _Reader(CalibrationDataReader):  # type: ignore[misc]

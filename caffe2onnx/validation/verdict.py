@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from caffe2onnx.agreement import Agreement, Measure
+from caffe2onnx.agreement import NOTHING_TO_MATCH, Agreement, Measure, has_nothing_to_match
 from caffe2onnx.caffe.net import Net, Note
 from caffe2onnx.errors import listed, quoted
 from caffe2onnx.validation.examination import Examination
@@ -64,8 +64,10 @@ def by_agreement(checks: Sequence[Check], agreement: Agreement) -> Verdict:
     if decisive and decisive.is_output and decisive.comparison and inner and inner.comparison:
         summary = f"{inner.comparison.summary}; in the output, {decisive.comparison.summary}"
         return replace(inner, comparison=replace(decisive.comparison, summary=summary)), []
-    if decisive or inner is None or inner.comparison is None:
+    if decisive:
         return decisive, []
+    if inner is None or inner.comparison is None:
+        return None, [Note(NOTHING_TO_MATCH, is_warning=True)] if has_nothing_to_match(agreement.totals()) else []
     if not any(measure.total for measure in agreement.totals()):
         return inner, []
     text = f"{inner.layer} is past the tolerance, although the results agree: {inner.comparison.summary}"

@@ -121,3 +121,25 @@ def test_res10_shrinks_and_keeps_its_face():
     given, expected = recorded(folder)
     rows = run(model, {"data": given["data"] + mean[:, None, None]})["detection_out"]
     assert_same_boxes(rows, expected["detection_out"])
+
+
+def test_a_calibration_picture_is_not_overwritten(pictures):
+    before = (pictures / "turned.png").read_bytes()
+    assert cli("convert", *FILES, "--int8", pictures, "-o", pictures / "turned.png").exit_code == 1
+    assert (pictures / "turned.png").read_bytes() == before
+
+
+def test_pictures_with_only_weak_boxes_check_nothing(tmp_path):
+    Image.new("RGB", (128, 128), "grey").save(picture := tmp_path / "blank.png")
+    model, weak = tmp_path / "model.onnx", ["--set", "detection_out.confidence_threshold=0"]
+    converted = cli("convert", *FILES, *weak, "--int8", picture, "-o", model)
+    validated = cli("validate", *FILES, "--onnx", model, "--input", picture, "--json")
+    assert "the agreement says nothing" in converted.stderr
+    assert any("the agreement says nothing" in text for text in json.loads(validated.stdout)["warnings"])
+
+
+def test_labels_make_raw_scores_count_as_classes(pictures, tmp_path):
+    text = inputs(data=(1, 3, 8, 8)) + layer("fc", "InnerProduct", params="inner_product_param { num_output: 3 }")
+    (tmp_path / "labels.txt").write_text("a\nb\nc\n")
+    flags = "--random-weights", "--int8", pictures, "--labels", tmp_path / "labels.txt", "-o", tmp_path / "model.onnx"
+    assert "top-1 agreement" in cli("convert", write_net(tmp_path, text)[0], *flags).stdout

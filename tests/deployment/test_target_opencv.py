@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from PIL import Image
 
 import caffe2onnx
 from caffe2onnx.output_forms import OutputForms
@@ -278,3 +279,23 @@ def test_wechat_qrcode(new, tmp_path, zoom, corners):
     texts, points = found
     assert sorted(text[:5] for text in texts) == ["01234", "Hello"]
     np.testing.assert_allclose([quadrilateral[0] for quadrilateral in points], corners, atol=0.06)
+
+
+def test_an_int8_classifier_loads(old, new, tmp_path):
+    text = inputs(data=(1, 3, 8, 8))
+    for name, bottom in (("hidden", "data"), ("scores", "hidden")):
+        text += layer(name, "InnerProduct", bottom, "inner_product_param { num_output: 6 }")
+    weights = {"hidden": [normal(6, 192), normal(6)], "scores": [normal(6, 6), normal(6)]}
+    small = Image.open(PICTURE).convert("RGB").resize((8, 8))
+    small.save(tmp_path / "small.png")
+    files = converted(tmp_path, write_net(tmp_path, text, weights), int8=tmp_path / "small.png")
+    pixels = np.asarray(small, np.float32)[..., ::-1]
+    job = "forward", files, saved(tmp_path, pixels.transpose(2, 0, 1)[None].copy())
+    got, want = np.array(new(*job)), np.array(old(*job))
+    assert np.abs(got - want).max() < 0.05 * np.abs(want).max()
+
+
+def test_a_detector_with_further_outputs_warns_of_detection_model():
+    files = EXAMPLE / "deploy.prototxt", EXAMPLE / "weights.caffemodel"
+    with pytest.warns(caffe2onnx.ConversionWarning, match='DetectionModel would take "conf_softmax"'):
+        caffe2onnx.convert(*files, target="opencv", outputs=["conf_softmax", "detection_out"])
