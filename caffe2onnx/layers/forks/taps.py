@@ -62,10 +62,11 @@ def scaled_size(g: Builder, size: Size, factor: float) -> Size:
 
 def resampled(g: Builder, x: Value, rows: Taps, columns: Taps) -> Value:
     """Every plane of x at the same points, given as a vector for each axis."""
-    down, across = _matrix(g, rows, g.size(x, 2)), _matrix(g, columns, g.size(x, 3))
-    # Each matrix is the right operand: onnxruntime 1.26 cannot broadcast a left one over an empty batch.
-    for matrix in (across, down):
-        x = g.transpose(g.MatMul(x, g.transpose(matrix, 1, 0)), 0, 1, 3, 2)
+    for taps in (columns, rows):
+        matrix = _matrix(g, taps, g.size(x, 3))
+        # As a product of plain matrices, since onnxruntime 1.26 cannot broadcast one over an empty batch.
+        lines = g.MatMul(g.Flatten(x, axis=3), g.transpose(matrix, 1, 0))
+        x = g.transpose(g.reshape(lines, [*g.sizes(x)[:3], g.size(matrix, 0)]), 0, 1, 3, 2)
     return x
 
 
