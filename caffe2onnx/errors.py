@@ -2,7 +2,7 @@
 
 import difflib
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from os import PathLike
 
@@ -74,3 +74,11 @@ def did_you_mean(name: str, choices: Iterable[str]) -> str | None:
     by_lower_case = {choice.lower(): choice for choice in choices}
     nearest = difflib.get_close_matches(name.lower()[:200], by_lower_case, n=1, cutoff=0.75)
     return f"did you mean {quoted(by_lower_case[nearest[0]])}?" if nearest else None
+
+
+OnProblem = Callable[[Error], None]
+"""Either raises the error, or records it so that the work goes on and finds the others."""
+
+
+def give_up(problem: Error) -> None:
+    raise problem

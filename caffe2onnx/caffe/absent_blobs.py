@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from caffe2onnx.caffe.cuts import cut_before
 from caffe2onnx.caffe.message import Message
 from caffe2onnx.caffe.net import Net
-from caffe2onnx.errors import Error, as_argument, quoted
+from caffe2onnx.errors import Error, OnProblem, as_argument, quoted
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def _excluded(layer: Message) -> Absence:
     return Absence(f"is written {when}, by layer {quoted(layer.name)}", flag)
 
 
-def without_absent_blobs(net: Net, absent: Mapping[str, Absence]) -> Net:
+def without_absent_blobs(net: Net, absent: Mapping[str, Absence], on_problem: OnProblem) -> Net:
     """For wiring, they stood in as inputs. The layers that read them must be ones that no output needs."""
     needed = net.needed_for(net.outputs)
     if readers := [layer for layer in needed if absent.keys() & layer.bottoms]:
@@ -50,12 +50,11 @@ def without_absent_blobs(net: Net, absent: Mapping[str, Absence]) -> Net:
             ways.append(f"keep that layer with {flag}")
         if cut := cut_before(net, readers):
             ways.append(f"convert what comes before with {cut}")
-        raise net.error_at(
-            readers[0], Error(f"bottom {quoted(name)} {absent[name].reason}", "\nOr ".join(ways) or None)
-        )
-    lost, layers = set(absent), []
+        problem = Error(f"bottom {quoted(name)} {absent[name].reason}", "\nOr ".join(ways) or None)
+        on_problem(net.error_at(readers[0], problem))
+    lost, layers, kept = set(absent), [], set(needed)
     for layer in net.layers:
-        if lost.intersection(layer.bottoms):
+        if lost.intersection(layer.bottoms) and layer not in kept:
             lost.update(layer.tops)
         else:
             layers.append(layer)

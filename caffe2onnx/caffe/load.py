@@ -14,7 +14,7 @@ from caffe2onnx.caffe.schema import Schema
 from caffe2onnx.caffe.training import in_test_time_form, is_for_training, without_scoring
 from caffe2onnx.caffe.traits import TraitsOf
 from caffe2onnx.caffe.wiring import wire
-from caffe2onnx.errors import Error, did_you_mean, listed, located, quoted
+from caffe2onnx.errors import Error, OnProblem, did_you_mean, listed, located, quoted
 from caffe2onnx.files import FileState
 from caffe2onnx.options import Options
 
@@ -33,7 +33,12 @@ class Draft:
 
 
 def read_draft(
-    path: Path, caffemodel: Path | None, options: Options, traits_of: TraitsOf, fork: Schema | None
+    path: Path,
+    caffemodel: Path | None,
+    options: Options,
+    traits_of: TraitsOf,
+    fork: Schema | None,
+    on_problem: OnProblem,
 ) -> Draft:
     if is_caffemodel(path):
         if caffemodel is not None:
@@ -47,7 +52,7 @@ def read_draft(
     blobs = [*(item.name for item in inputs), *(top for layer in deployed for top in layer.top)]
     absent = absent_blobs(definition.written, layers, blobs)
     unwired = _without_layers(path, definition, inputs, absent).noting(*changes)
-    net, last_states = wire(unwired, deployed, traits_of)
+    net, last_states = wire(unwired, deployed, traits_of, on_problem)
     net = replace(net, outputs=[name for name in net.outputs if name not in absent])
     if is_for_training(layers, inputs, traits_of):
         net = without_scoring(net, inputs)
@@ -59,7 +64,7 @@ def read_draft(
             net = replace(net, outputs=_chosen_outputs(net, options.outputs, last_states, absent))
         if not net.outputs:
             raise Error("nothing is left to output", "name a blob with --outputs, or check --stage and --level.")
-    net = without_absent_blobs(net, absent)
+    net = without_absent_blobs(net, absent, on_problem)
     if options.target == "opencv":
         net = with_layer_names(net, options.outputs)
     return Draft(net, inputs, caffemodel, bool(definition.header.layers), state, fork)

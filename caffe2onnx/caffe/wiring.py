@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from caffe2onnx.caffe.message import Message
 from caffe2onnx.caffe.net import SHARED_MEMORY, Layer, Net, Note
 from caffe2onnx.caffe.traits import Traits, TraitsOf, unmoved
-from caffe2onnx.errors import Error, did_you_mean, quoted
+from caffe2onnx.errors import Error, OnProblem, did_you_mean, quoted
 from caffe2onnx.names import Names
 
 
@@ -32,17 +32,18 @@ class _Blob:
     seen: _State | None = None
 
 
-def wire(net: Net, messages: list[Message], traits_of: TraitsOf) -> tuple[Net, dict[str, str]]:
+def wire(net: Net, messages: list[Message], traits_of: TraitsOf, on_problem: OnProblem) -> tuple[Net, dict[str, str]]:
     """The net with its layers and outputs, and the name of each blob's last state."""
-    wiring = _Wiring(net)
+    wiring = _Wiring(net, on_problem)
     for message in messages:
         wiring.add(Layer(message.name, message.type, [], [], message, traits=traits_of(message)))
     return wiring.finish()
 
 
 class _Wiring:
-    def __init__(self, net: Net) -> None:
-        self._net = net
+    def __init__(self, net: Net, on_problem: OnProblem) -> None:
+        self._net, self._on_problem = net, on_problem
+        self._unwritten: set[str] = set()
         self._blobs = {name: _Blob(_State(name, "", name=name), _Memory()) for name in net.inputs}
         self._unread = dict.fromkeys(net.inputs)
         self._steps: list[tuple[Layer, list[_State], list[_State]]] = []
@@ -51,10 +52,7 @@ class _Wiring:
         bottoms, tops = layer.message.bottom, layer.message.top
         for bottom in bottoms:
             if bottom not in self._blobs:
-                raise Error(
-                    f"{self._net.place(layer)}: bottom {quoted(bottom)} is no input, and no earlier layer writes it",
-                    did_you_mean(bottom, self._blobs) or "declare it as an input, or check --stage and --level.",
-                )
+                self._report_unwritten(layer, bottom)
         read = [self._current(bottom) for bottom in bottoms]
         written = [self._write(layer, top, in_place=bottoms[at : at + 1] == [top]) for at, top in enumerate(tops)]
         for state in read:
@@ -77,9 +75,17 @@ class _Wiring:
         net = replace(self._net, layers=layers, outputs=[last[name].name for name in self._unread])
         return net, {name: state.name for name, state in last.items()}
 
+    def _report_unwritten(self, layer: Layer, bottom: str) -> None:
+        """If that does not end the wiring, the blob exists from here on, and never gets a shape."""
+        reason = f"{self._net.place(layer)}: bottom {quoted(bottom)} is no input, and no earlier layer writes it"
+        hint = did_you_mean(bottom, self._blobs) or "declare it as an input, or check --stage and --level."
+        self._on_problem(Error(reason, hint))
+        self._blobs[bottom] = _Blob(_State(bottom, "", name=bottom), _Memory())
+        self._unwritten.add(bottom)
+
     def _write(self, layer: Layer, top: str, in_place: bool) -> _State:
         state = _State(top, layer.name)
-        if top in self._blobs and not in_place:
+        if top in self._blobs and top not in self._unwritten and not in_place:
             raise Error(
                 f"{self._net.place(layer)}: top {quoted(top)} is already written",
                 "rename it; a layer works in place only when a top is named like the bottom at its position.",

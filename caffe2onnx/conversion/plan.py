@@ -11,7 +11,7 @@ from caffe2onnx.conversion.reading import draft_of, trace_draft
 from caffe2onnx.conversion.tracing import trace
 from caffe2onnx.conversion.unsupported import refuse_unsupported
 from caffe2onnx.conversion.yolo_heads import SETTING_PREFIX, with_yolo_heads
-from caffe2onnx.errors import Error
+from caffe2onnx.errors import give_up
 from caffe2onnx.files import PathLike
 from caffe2onnx.layers.registry import Registry
 from caffe2onnx.options import Options
@@ -38,7 +38,7 @@ def plan_conversion(prototxt: PathLike, caffemodel: PathLike | None, options: Op
     draft, registry = draft_of(definition, weights, own)
     refuse_unsupported(draft, registry, options.input_shapes)
     # The whole net is traced, since the shapes that reveal a dialect may lie beyond the chosen outputs.
-    traced = trace_draft(draft, options, registry, _give_up)
+    traced = trace_draft(draft, options, registry, give_up)
     if problems := problems_with_hints(traced, draft.inputs):
         raise problems[0]
     net = traced.net.cut(keep_inputs=() if options.outputs else traced.net.inputs)
@@ -50,10 +50,6 @@ def plan_conversion(prototxt: PathLike, caffemodel: PathLike | None, options: Op
     if extended is not net:
         net = trace(extended, registry).checked()
     return Plan(definition, weights, options, net, registry)
-
-
-def _give_up(problem: Error) -> None:
-    raise problem
 
 
 def dialects_in_effect(net: Net) -> list[Dialect]:

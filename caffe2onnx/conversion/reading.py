@@ -1,6 +1,5 @@
 """From the user's files to a traced net: the steps that `convert`, `validate` and `inspect` share."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -18,17 +17,19 @@ from caffe2onnx.caffe.net import Net, Note
 from caffe2onnx.caffe.weights import with_weights
 from caffe2onnx.conversion.plugins import registry_with
 from caffe2onnx.conversion.tracing import Trace, trace
-from caffe2onnx.errors import Error, located
+from caffe2onnx.errors import Error, OnProblem, give_up, located
 from caffe2onnx.layers.registry import Registry, all_questions, traits_in
 from caffe2onnx.options import Options
 
 
-def draft_of(definition: Path, caffemodel: Path | None, options: Options) -> tuple[Draft, Registry]:
+def draft_of(
+    definition: Path, caffemodel: Path | None, options: Options, on_problem: OnProblem = give_up
+) -> tuple[Draft, Registry]:
     """The net as its definition gives it, and the converters that there are for its layers."""
     fork = None if options.proto is None else read_fork_schema(Path(options.proto))
     registry = registry_with(options.plugins, None if fork is None else schema_for_plugins(fork))
     dialects = chosen_dialects(options.dialects, all_questions()) if options.dialects else frozenset()
-    draft = read_draft(definition, caffemodel, options, partial(traits_in, registry), fork)
+    draft = read_draft(definition, caffemodel, options, partial(traits_in, registry), fork, on_problem)
     net = replace(draft.net, dialects=dialects)
     if options.random_weights:
         warning = Note("weights that no file gives are random: the results mean nothing", is_warning=True)
@@ -40,7 +41,7 @@ def with_random_weights(net: Net) -> Net:
     return replace(net, layers=[layer.changed(random_weights=True) for layer in net.layers])
 
 
-def trace_draft(draft: Draft, options: Options, registry: Registry, on_problem: Callable[[Error], None]) -> Trace:
+def trace_draft(draft: Draft, options: Options, registry: Registry, on_problem: OnProblem) -> Trace:
     """If `on_problem` returns, the step that failed is left out, and the rest is traced as far as it goes."""
     net = with_weights(draft.net, stored_layers(draft.caffemodel), options.blobs)
     # One file may hold both the definition and the weights.

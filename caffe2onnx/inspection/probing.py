@@ -1,5 +1,6 @@
 """The faults of the layers that tracing never reached, found by trying them on bottoms of made-up shapes."""
 
+import re
 from dataclasses import replace
 
 from caffe2onnx.caffe.net import Layer, Shape
@@ -10,7 +11,10 @@ from caffe2onnx.graph.builder import Builder
 from caffe2onnx.layers.registry import Registry, registered_type
 from caffe2onnx.tensor import FLOAT
 
-_GUESSES: list[Shape] = [(1, 16, 32, 32), (1, 16), (1, 16, 8, 16, 16), (1, 16, 32)]
+_GUESSES: list[Shape] = [(1, 16, 32, 32), (1, 16, 8, 16, 16), (1, 16, 32), (1, 16)]
+_LIST = re.compile(r"\[[-\d, ]*\]")
+# That of a missing blob follows from the guess.
+_SHAPE = re.compile(rf", shape {_LIST.pattern}")
 
 
 def with_hidden_failures(traced: Trace, registry: Registry) -> Trace:
@@ -29,13 +33,19 @@ def _fault_at_any_shape(layer: Layer, registry: Registry) -> Error | None:
     weightless = replace(layer, stored={}, random_weights=True)
     faults = []
     for shape in _GUESSES:
+        # With no spatial axis, any kernel and stride would pass.
+        if len(shape) == 2 and len(faults) > 1:
+            break
         error = _error_at(weightless, shape, registry)
         if error is None:
             error = _error_at(layer, shape, registry)
-            return None if isinstance(error, ShapeError) else error
+            if error is None or isinstance(error, ShapeError):
+                return None
+            return Error(_SHAPE.sub("", error.reason), error.hint)
         if not isinstance(error, ShapeError):
             faults.append(error)
-    return faults[0] if len({error.reason for error in faults}) == 1 else None
+    # A reason may list a value for each axis, and so differ between the guesses.
+    return faults[0] if len({_LIST.sub("", error.reason) for error in faults}) == 1 else None
 
 
 def _error_at(layer: Layer, shape: Shape, registry: Registry) -> Error | None:

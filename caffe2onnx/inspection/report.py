@@ -28,11 +28,11 @@ class Survey:
 
 
 def survey(prototxt: Path, caffemodel: Path | None, options: Options) -> Survey:
-    draft, registry = draft_of(prototxt, caffemodel, options)
+    problems: list[Error] = []
+    draft, registry = draft_of(prototxt, caffemodel, options, problems.append)
     if draft.caffemodel is None:
         # Without a caffemodel, the layers still say what weights they expect.
         draft = replace(draft, net=with_random_weights(draft.net))
-    problems: list[Error] = []
     traced = with_hidden_failures(trace_draft(draft, options, registry, problems.append), registry)
     problems += problems_with_hints(traced, draft.inputs)
     return Survey(traced.net, list(draft.net.inputs), problems, registry)

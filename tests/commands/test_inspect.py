@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from cases import CONFORMANCE
 from nets import inputs, layer, write_net
 from running import cli
@@ -42,3 +44,22 @@ def test_forks_are_recognised():
     expected = {"priorbox_faceboxes": "FaceBoxes", "detectionoutput_refinedet": "RefineDet", "bn_four_blobs": "PSPNet"}
     for case, fork in {**expected, "upsample_unpool_scale": "SegNet", "axpy_4d": "SENet"}.items():
         assert fork in inspected(CONFORMANCE / "forks" / case / "deploy.prototxt")["fork_evidence"]
+
+
+@pytest.mark.parametrize("source", ["", layer("info", "ReLU", params="include { phase: TRAIN }")])
+def test_a_bottom_that_is_not_written_hides_nothing(tmp_path, source):
+    text = inputs(data=(1, 3, 8, 8)) + source + layer("odd", "Odd") + layer("other", "Other", "odd info")
+    files = write_net(tmp_path, text)
+    report = inspected(*files)
+    assert (report["convertible"], report["unsupported"]) == (False, ["Odd", "Other"])
+    assert 'bottom "info"' in report["problems"][0]["reason"]
+    assert '@converts("Other")' in cli("inspect", *files, "--plugin-template").stdout
+
+
+def test_faults_behind_an_unsupported_layer_name_no_made_up_shape(tmp_path):
+    text = inputs(data=(1, 3, 8, 8)) + layer("odd", "Odd") + layer("bn", "BatchNorm", "odd")
+    text += layer("c", "Convolution", "odd", "convolution_param { num_output: 2 kernel_size: 3 stride: 0 }")
+    text += layer("p", "Pooling", "odd")
+    _, weights, stride, kernel = (x["reason"] for x in inspected(*write_net(tmp_path, text, {"x": [[1]]}))["problems"])
+    assert weights.endswith("no weights are given for it (blob 0)")
+    assert "stride is [0, 0]" in stride and "kernel_size is [0, 0]" in kernel
