@@ -70,7 +70,7 @@ def read_findings(outputs: Mapping[str, Array], feed: Feed, detections: Detectio
         is_scores = name in probabilities or (may_name_raw_scores and channels == labels > 1)
         is_only_output = channels > 1 and len(outputs) == 1
         if values.size == channels:
-            if is_scores or (is_only_output and (labels or _may_count_classes(channels))):
+            if is_scores or (is_only_output and (labels or may_count_classes(channels))):
                 findings.classes.append(Classes(name, values.ravel()))
         elif values.ndim != 3 or not _is_fine_map(values, feed):
             continue
@@ -87,7 +87,7 @@ def are_probabilities(values: Array) -> bool:
     return bool(values.min() >= 0 and np.allclose(values.sum(axis=0), 1, atol=0.01))
 
 
-def _may_count_classes(count: int) -> bool:
+def may_count_classes(count: int) -> bool:
     """Raw scores look like any other vector. But landmarks come in pairs, and embeddings have even sizes too."""
     return count % 2 == 1 or count == _IMAGENET_CLASSES
 

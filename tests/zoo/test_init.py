@@ -1,5 +1,6 @@
 """`zoo init` on trees as people leave them."""
 
+import io
 import json
 import shutil
 
@@ -30,8 +31,17 @@ def training(transform):
     return layer("data", "Data", "", f"transform_param {{ crop_size: 8 {transform} }}", tops="data label")
 
 
-def mean(size, channels=3):
-    return blob(normal(1, channels, size, size))
+def mean(size, channels=3, seed=0):
+    return blob(normal(1, channels, size, size, seed=seed))
+
+
+def npy(array):
+    np.save(file := io.BytesIO(), array)
+    return file.getvalue()
+
+
+def model_files(text, weights):
+    return {"m/deploy.prototxt": text, "m/w.caffemodel": weights}
 
 
 @pytest.fixture
@@ -133,9 +143,73 @@ def test_takes_the_mean_and_labels_that_fit(tree):
 
 def test_does_not_choose_between_two_means(tree):
     text, weights = net()
-    files = {"n.prototxt": text, "w.caffemodel": weights, "day.binaryproto": mean(8), "night.binaryproto": mean(8)}
+    files = {"n.prototxt": text, "w.caffemodel": weights, "day.binaryproto": mean(8), "night.binaryproto": mean(9)}
     models, text = init(tree(files))
     assert "mean" not in models["w"] and "day.binaryproto, night.binaryproto" in text
+
+
+@pytest.mark.parametrize("differ", [False, True])
+def test_namesakes_are_rivals_unless_they_hold_the_same(tree, differ):
+    files = {"data/a/mean.npy": npy(normal(1, 3, 8, 8)[0]), "data/b/mean.binaryproto": mean(8, seed=int(differ))}
+    files |= {"data/a/labels.txt": "x\ny\nz", "data/b/labels.txt": "z\ny\nx" if differ else "x\r\ny\r\nz\r\n"}
+    models, text = init(tree(files | model_files(*net())))
+    assert ("mean" in models["m"], "labels" in models["m"]) == (not differ, not differ)
+    assert ("data/b/mean.binaryproto" in text, "data/b/labels.txt" in text) == (differ, differ)
+
+
+def test_does_not_choose_between_training_files_that_differ(tree):
+    text, weights = net()
+    means = {"cars": 10, "faces": 200}
+    files = {f"train_{name}.prototxt": net(start=training(f"mean_value: {means[name]}"))[0] for name in means}
+    files |= {f"{name}_iter_5.caffemodel": weights for name in (*means, "snapshot")}
+    models, text = init(tree(files | {"deploy.prototxt": text}))
+    assert [model.get("mean") for model in models.values()] == [[10], [200], None]
+    assert "none was taken: train_cars.prototxt, train_faces.prototxt" in text
+
+
+@pytest.mark.parametrize(("folder", "expected"), [("b", "data/b/mean.binaryproto"), ("gone", None)])
+def test_a_training_files_path_tells_namesakes_apart(tree, folder, expected):
+    files = {"m/train.prototxt": net(start=training(f'mean_file: "/home/{folder}/mean.binaryproto"'))[0]}
+    files |= {"data/a/mean.binaryproto": mean(8), "data/b/mean.binaryproto": mean(8, seed=1)}
+    assert init(tree(files | model_files(*net())))[0]["m"].get("mean") == expected
+
+
+@pytest.mark.parametrize(
+    ("ending", "folder", "count", "is_taken"),
+    [
+        (layer("prob", "Softmax", "conv"), "m", 10, False),
+        (layer("prob", "Softmax", "conv") + layer("flat", "Flatten", "prob"), "data", 4, True),
+        ("", "data", 10, False),
+        ("", "m", 10, True),
+    ],
+)
+def test_landmarks_get_no_labels(tree, ending, folder, count, is_taken):
+    text, weights = net(classes=10)
+    files = model_files(text + ending, weights) | {f"{folder}/labels.txt": "name\n" * count}
+    assert ("labels" in init(tree(files))[0]["m"]) == is_taken
+
+
+def test_a_darknet_cfg_gives_the_number_of_names(tree):
+    text = inputs(data=(1, 3, 8, 8)) + layer(
+        "conv", "Convolution", params="convolution_param { num_output: 14 kernel_size: 1 }"
+    )
+    files = model_files(text, caffemodel({"conv": [normal(14, 3, 1, 1), normal(14)]}))
+    files |= {"m/net.cfg": "[yolo]\nclasses=2\nanchors=1,2,3,4", "m/other.cfg": "[yolo]\nclasses=3\nanchors=1,2"}
+    files |= {"m/setup.cfg": "no cfg", "m/two.names": "a\nb", "m/three.names": "a\nb\nc"}
+    assert init(tree(files))[0]["m"]["labels"] == "m/two.names"
+
+
+def test_says_why_a_models_own_files_were_not_taken(tree):
+    files = {"m/labels.txt": "x\ny\nz".encode("utf-16"), "m/one.names": "x", "m/mean.npy": npy(normal(8, 8, 3))}
+    files |= {"m/empty.binaryproto": b"", "data/mean.binaryproto": mean(8)}
+    text = init(tree(files | model_files(*net())))[1]
+    for phrase in (
+        "labels.txt was not taken: expected text, found binary data; if it is text in UTF-16",
+        "one.names was not taken: it has 1 name, not 3",
+        "mean.npy was not taken: read as [C, H, W], it is [8, 8, 3]",
+        "empty.binaryproto was not taken",
+    ):
+        assert phrase in text
 
 
 @pytest.mark.parametrize(

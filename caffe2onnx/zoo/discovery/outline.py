@@ -17,8 +17,8 @@ class Outline:
     widths: dict[str, int]
     """The num_output of each layer that has one, and so has weights."""
     declares_input: bool
-    class_counts: set[int]
-    """What its detection layers say, or else the width of its last layer."""
+    detected_classes: set[int]
+    """How many classes its detection layers have."""
     transform: dict[str, list[str]]
     """The mean_value, mean_file and scale of its last data layer that has any."""
     settings: dict[str, Settings]
@@ -47,7 +47,7 @@ def read_outline(path: Path) -> Outline | None:
         names,
         widths,
         declares_input=has_input_layer or any(item.name == "input" for item in entries),
-        class_counts=detected or set(list(widths.values())[-1:]),
+        detected_classes=detected,
         transform=next(filter(None, map(_transform, reversed(blocks))), {}),
         settings={name: settings_of(block) for name, block in computing.items()},
         bottoms={name: list(_values(block, "bottom")) for name, block in computing.items()},

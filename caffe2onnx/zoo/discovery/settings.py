@@ -38,9 +38,13 @@ def stored_settings(weights: Path, registry: Registry) -> dict[str, Settings]:
         definition, _ = read_stored_definition(weights, partial(traits_in, registry), None)
     except Error:
         return {}
-    layers = {layer.name: settings_of(layer.entries) for layer in [*definition.layer, *definition.layers]}
+    layers = [*definition.layer, *definition.layers]
     # A fork's own fields are stored as bare numbers, which no prototxt can be held against.
-    return {name: settings for name, settings in layers.items() if not any("#" in key for key, _ in settings)}
+    return {
+        layer.name: settings_of(layer.entries)
+        for layer in layers
+        if not any(block.unknown for _, block in layer.blocks())
+    }
 
 
 def count_differences(first: Mapping[str, Settings], second: Mapping[str, Settings]) -> int:

@@ -13,6 +13,7 @@ from caffe2onnx.conversion.plugins import registry_with
 from caffe2onnx.conversion.reading import stored_layers
 from caffe2onnx.errors import Error
 from caffe2onnx.options import Options
+from caffe2onnx.zoo.discovery.class_counts import class_counts
 from caffe2onnx.zoo.discovery.companions import Companions
 from caffe2onnx.zoo.discovery.outline import Outline, read_outline
 from caffe2onnx.zoo.discovery.pairing import Match, matches_for
@@ -129,16 +130,14 @@ def _described(
     chosen = next((match for match in matches if match.outline.path == attempt.prototxt), None)
     # Those that are as near, and that the weights fill as well, describe the same net: its training file, say.
     peers = [x for x in matches if chosen and x.filled >= chosen.filled and x.nearness[0] >= chosen.nearness[0]]
-    training = next((match.outline for match in peers if match.outline.transform), None)
-    preprocessing = companions.preprocessing(weights, _picture_shape(plan), training)
-    labels = companions.labels(weights, _class_counts(plan, chosen))
+    trainings = [match.outline for match in peers if match.outline.transform]
+    preprocessing = companions.preprocessing(weights, _picture_shape(plan), trainings)
+    cfgs = [path for path in tree.files["cfg"] if path.parent == weights.parent]
+    counts = class_counts(plan.net if plan else None, chosen.outline if chosen else None, cfgs)
+    labels = companions.labels(weights, counts)
     rivals = [x for x in peers if chosen and x.rank >= chosen.rank and not x.outline.computes_as(chosen.outline)]
-    doubts = [
-        *_other_deploy_files(chosen, [x for x in peers if x not in rivals], tree),
-        preprocessing.doubt,
-        labels.doubt,
-    ]
-    doubts += [*_plans_doubts(plan), *_darknet_files(weights, tree)]
+    doubts = _other_deploy_files(chosen, [x for x in peers if x not in rivals], tree)
+    doubts += [*preprocessing.doubts, *labels.doubts, *_plans_doubts(plan), *_darknet_files(cfgs)]
     shipped = weights.with_suffix(".onnx")
     return FoundModel(
         name,
@@ -149,19 +148,13 @@ def _described(
         preprocessing.keywords,
         needs=[_text(attempt.outcome, tree)] if isinstance(attempt.outcome, Error) else [],
         rivals=[match.outline.path for match in rivals],
-        doubts=[doubt for doubt in doubts if doubt],
+        doubts=doubts,
     )
 
 
 def _picture_shape(plan: Plan | None) -> tuple[int, ...] | None:
     shape = next(iter(plan.net.inputs.values()), ()) if plan else ()
     return shape if len(shape) == 4 else None
-
-
-def _class_counts(plan: Plan | None, match: Match | None) -> set[int]:
-    shapes = [plan.net.shapes[name] for name in plan.net.outputs] if plan else []
-    channels = {shape[1] for shape in shapes if len(shape) > 1 and isinstance(shape[1], int)}
-    return {count for count in channels | (match.outline.class_counts if match else set()) if count > 1}
 
 
 def _other_deploy_files(chosen: Match | None, peers: Sequence[Match], tree: Tree) -> list[str]:
@@ -178,9 +171,8 @@ def _plans_doubts(plan: Plan | None) -> list[str]:
     return doubts
 
 
-def _darknet_files(weights: Path, tree: Tree) -> list[str]:
-    cfgs = [path.name for path in tree.files["cfg"] if path.parent == weights.parent]
-    return [f"if it is a YOLO, options: {{yolo_cfg: {cfgs[0]}}} decodes its boxes"] if len(cfgs) == 1 else []
+def _darknet_files(cfgs: Sequence[Path]) -> list[str]:
+    return [f"if it is a YOLO, options: {{yolo_cfg: {cfgs[0].name}}} decodes its boxes"] if len(cfgs) == 1 else []
 
 
 def _names(tree: Tree) -> dict[Path, str]:
