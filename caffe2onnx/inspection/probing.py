@@ -31,7 +31,7 @@ def with_hidden_failures(traced: Trace, registry: Registry) -> Trace:
 def _fault_at_any_shape(layer: Layer, registry: Registry) -> Error | None:
     """Made-up weights fit every guess, so the fields are tried with those, and then the real ones where that worked."""
     weightless = replace(layer, stored={}, random_weights=True)
-    faults = []
+    faults: list[Error] = []
     for shape in _GUESSES:
         # With no spatial axis, any kernel and stride would pass.
         if len(shape) == 2 and len(faults) > 1:

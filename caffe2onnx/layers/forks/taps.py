@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from caffe2onnx.errors import Error
+from caffe2onnx.errors import Error, ShapeError
 from caffe2onnx.graph.builder import Builder
 from caffe2onnx.graph.model import INT64, Size, Value
 from caffe2onnx.tensor import FLOAT, Array
@@ -63,6 +63,8 @@ def scaled_size(g: Builder, size: Size, factor: float) -> Size:
 def resampled(g: Builder, x: Value, rows: Taps, columns: Taps) -> Value:
     """Every plane of x at the same points, given as a vector for each axis."""
     for taps in (columns, rows):
+        if taps.indices.shape[0] == 0:
+            raise ShapeError("its top would be empty", "check its factor, and the input's size.")
         matrix = _matrix(g, taps, g.size(x, 3))
         # As a product of plain matrices, since onnxruntime 1.26 cannot broadcast one over an empty batch.
         lines = g.MatMul(g.Flatten(x, axis=3), g.transpose(matrix, 1, 0))
