@@ -103,7 +103,7 @@ def measure_agreement(
     """For one run of two models. What an output means is read from the reference's, `want`.
 
     `size` is the input's height and width, if it has them. `yolo_format` is set for a model converted with a cfg.
-    An output with one score for each of the model's `labels` holds classes, even if they are no probabilities.
+    In a net without boxes or probabilities, an output with one score for each of the `labels` holds classes.
     """
     measures = []
     expected = read_detections(want, _ANY_FRAME, _LEAST_PARTNER_SCORE, yolo_format)
@@ -111,6 +111,9 @@ def measure_agreement(
         own = {name: got[name] for name in expected.outputs}
         found = read_detections(own, _ANY_FRAME, _LEAST_PARTNER_SCORE, yolo_format)
         measures.append(_matched_boxes(expected.outputs[0], found.found if found else [], expected.found))
+    if expected or any(map(_holds_probabilities, want.values())):
+        # The labels belong to those. Landmarks may have their count by chance.
+        labels = 0
     for name in want:
         if not expected or name not in expected.outputs:
             measures += _measures_of(name, got[name], want[name], size, labels, is_only_output=len(want) == 1)
@@ -133,7 +136,7 @@ def _measures_of(
     if want.ndim < 2 or not want.size:
         return [_close_values(name, got, want)]
     classes = want.shape[1]
-    is_scores = classes > 1 and (classes == labels or are_probabilities(want.swapaxes(0, 1)))
+    is_scores = classes == labels > 1 or _holds_probabilities(want)
     if want.size == len(want) * classes and is_scores:
         top_5 = [_same_best(TOP_5, name, got, want, 5)] if classes > 5 else []
         return [_same_best(TOP_1, name, got, want), *top_5]
@@ -144,6 +147,10 @@ def _measures_of(
     if is_fine_map and (is_scores or (is_only_output and classes > 3)):
         return [_same_best(PIXELS, name, got, want)]
     return [_close_values(name, got, want)]
+
+
+def _holds_probabilities(output: Array) -> bool:
+    return output.ndim > 1 and output.shape[1] > 1 and output.size > 0 and are_probabilities(output.swapaxes(0, 1))
 
 
 def _is_fine_map(output: Array, size: tuple[int, int] | None) -> bool:

@@ -66,3 +66,9 @@ def test_pictures_add_up_and_the_worst_come_first():
     agreement = Agreement({name: list(measured(got, [[3, 4]]).values()) for name, got in guesses.items()})
     assert [name for name, _ in agreement.worst_pictures()] == ["far", "near"]
     assert [measure.share for measure in agreement.totals()] == [pytest.approx(1 - 1.1 / 15)]
+
+
+def test_landmarks_are_no_classes_for_having_the_count_of_the_labels():
+    outputs = {"points": np.float32([[3, 9, 4]]), "prob": np.float32([[0.25, 0.75]])}
+    measures = measure_agreement(outputs, outputs, None, labels=3)
+    assert [(measure.output, measure.kind) for measure in measures] == [("points", "values"), ("prob", "top-1")]
