@@ -9,6 +9,7 @@ from caffe2onnx.caffe.net import Note
 from caffe2onnx.conversion.plan import Plan, notes_of, plan_conversion
 from caffe2onnx.errors import Error
 from caffe2onnx.files import PathLike
+from caffe2onnx.gpu.probe import probe
 from caffe2onnx.options import Options
 from caffe2onnx.tensor import Array
 from caffe2onnx.validation.array_files import Arrays, NamedArrays, blobs_in, name_of, read_arrays
@@ -123,6 +124,9 @@ def _validate(
     provider: str,
     progress: Progress | None,
 ) -> Report:
+    # Before the conversion, which takes time, and whose temporary file the error would name.
+    if provider == "cuda" and (problem := probe().problem):
+        raise Error(problem.reason, problem.hint)
     with fresh_models(provider) as converted:
         fresh = Validator(converted, limits, saved_for, is_fresh=True, progress=progress)
         validator = fresh if model is None else replace(fresh, model_for=lambda _: model, is_fresh=False)
