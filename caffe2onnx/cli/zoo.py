@@ -8,6 +8,7 @@ import click
 
 from caffe2onnx.cli.flags import FILE
 from caffe2onnx.cli.output_file import OUTPUT_FILE
+from caffe2onnx.cli.repeated_flags import CommandWatchingRepeats
 from caffe2onnx.cli.terminal import progress_bar, say, say_json, say_table, show_warning
 from caffe2onnx.errors import Error, file_errors, listed, plural
 
@@ -49,6 +50,9 @@ json_flag = click.option("--json", "as_json", is_flag=True, help="Print one JSON
 @click.group("zoo")
 def command() -> None:
     """List, download, check and convert known models, or your own."""
+
+
+command.command_class = CommandWatchingRepeats
 
 
 @command.command("list")
