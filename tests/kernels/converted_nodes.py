@@ -8,7 +8,8 @@ from running import convert_case, run
 
 
 def converted_nodes():
-    for folder in sorted(path.parent for path in CONFORMANCE.glob("*/*/io.npz")):
+    recordings = [path for group in ("core", "forks", "tail") for path in (CONFORMANCE / group).glob("*/io.npz")]
+    for folder in sorted(path.parent for path in recordings):
         model = convert_case(folder)
         calls = [call for call in model.graph.node if call.domain == "caffe2onnx"]
         if not calls:
