@@ -55,10 +55,12 @@ def run_picture(machine, fault, model, *flags, **environment):
     return machine(fault, "-m", "caffe2onnx", "run", model, EXAMPLE / "sample.png", "--json", *flags, **environment)
 
 
-def boxes(result):
-    """The stand-ins compute no convolution, so only the CPU can find the sample's five shapes."""
+def device_of(result):
+    """Only the CPU can find the sample's five shapes. The stand-ins compute nothing, and leave whatever memory held."""
     assert result.returncode == 0, result.stderr
-    return len(json.loads(result.stdout)["detections"])
+    found = json.loads(result.stdout)["detections"]
+    are_the_shapes = sorted(box["label"] for box in found) == [1, 1, 2, 3, 3]
+    return "cpu" if are_the_shapes else "stand-in"
 
 
 def assert_names(text, phrases):
@@ -68,7 +70,7 @@ def assert_names(text, phrases):
 @pytest.mark.parametrize("fault", [*FAULTS, "late-failure"])
 def test_auto_takes_the_cpu_with_one_line(machine, model, fault):
     result = run_picture(machine, fault, model)
-    assert boxes(result) == 5
+    assert device_of(result) == "cpu"
     (line,) = result.stderr.splitlines()
     assert_names(line, ["using the CPU", *FAULTS.get(fault, ["the GPU failed on this model"])])
 
@@ -87,10 +89,10 @@ def test_check_names_the_cure(machine, fault):
     assert_names(result.stdout, ["works   cpu", "broken  cuda", *FAULTS[fault]])
 
 
-@pytest.mark.parametrize(("fault", "found"), [("none", 0), ("no-device", 5)])
-def test_auto_is_silent_with_a_working_card_or_none(machine, model, fault, found):
+@pytest.mark.parametrize(("fault", "device"), [("none", "stand-in"), ("no-device", "cpu")])
+def test_auto_is_silent_with_a_working_card_or_none(machine, model, fault, device):
     result = run_picture(machine, fault, model)
-    assert (boxes(result), result.stderr) == (found, "")
+    assert (device_of(result), result.stderr) == (device, "")
 
 
 def test_many_sessions_share_one_probe_and_one_line(machine, model):
@@ -123,7 +125,7 @@ def test_validate_says_where_things_ran_and_judges_what_ran_there(machine, libra
 
 def test_a_library_without_cuda_kernels_is_named(machine, model):
     result = run_picture(machine, "none", model, CAFFE2ONNX_LIBRARY=os.environ["CPU_ONLY_LIBRARY"])
-    assert boxes(result) == 0
+    assert device_of(result) == "stand-in"
     (line,) = result.stderr.splitlines()
     assert_names(line, ["custom operators run on the CPU", "no CUDA kernels", "CUDA toolkit"])
 
@@ -134,7 +136,7 @@ def test_kernels_that_cannot_start_cost_only_the_models_that_use_them(machine, m
     if "cuda" not in library_providers():
         pytest.skip("the installed library was built without nvcc")
     result = run_picture(machine, "none", model)
-    assert boxes(result) == 5
+    assert device_of(result) == "cpu"
     (line,) = result.stderr.splitlines()
     assert_names(line, ["using the CPU", "kernels do not run", "CUDAARCHS=80"])
     caffe2onnx.convert_to_file(*FILES, output=tmp_path / "cut.onnx", outputs="conv1")
@@ -157,4 +159,4 @@ def test_libraries_that_pip_installed_are_found(machine, model, tmp_path):
             packages.joinpath(*parts).symlink_to(library)
     path = os.pathsep.join([str(packages), os.environ.get("PYTHONPATH", "")])
     result = run_picture(machine, "driver-only", model, PYTHONPATH=path)
-    assert (boxes(result), result.stderr) == (0, "")
+    assert (device_of(result), result.stderr) == ("stand-in", "")
