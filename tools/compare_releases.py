@@ -13,6 +13,7 @@ import hashlib
 import io
 import json
 import os
+import site
 import subprocess
 import sys
 import tarfile
@@ -99,8 +100,9 @@ def descriptions(checkout: Path, jobs: list[tuple[Path, str]]) -> list[Descripti
         (str(case), mode, str(file)) for (case, mode), file in zip(jobs, files, strict=True) if not file.exists()
     ]
     if missing:
-        environment = {**os.environ, "PYTHONPATH": str(checkout)}
-        command = [sys.executable, __file__, "--describe"]
+        # -S leaves out the import hook of an editable installation, which would outrank the checkout.
+        environment = {**os.environ, "PYTHONPATH": os.pathsep.join([str(checkout), *site.getsitepackages()])}
+        command = [sys.executable, "-S", __file__, "--describe"]
         subprocess.run(command, input=json.dumps(missing), text=True, env=environment, check=True)
     return [json.loads(file.read_text()) for file in files]
 
@@ -115,8 +117,6 @@ def digest(data: bytes) -> str:
 
 
 def write_descriptions(jobs: list[list[str]]) -> None:
-    if not Path(caffe2onnx.__file__).is_relative_to(os.environ["PYTHONPATH"]):
-        sys.exit(f"Python imports {caffe2onnx.__file__} in place of the checkout; uninstall that one")
     warnings.simplefilter("ignore", caffe2onnx.ConversionWarning)
     for case, mode, file in jobs:
         unfinished = Path(f"{file}.{os.getpid()}")
