@@ -179,6 +179,7 @@ def test_a_training_files_path_tells_namesakes_apart(tree, folder, expected):
     [
         (layer("prob", "Softmax", "conv"), "m", 10, False),
         (layer("prob", "Softmax", "conv") + layer("flat", "Flatten", "prob"), "data", 4, True),
+        (layer("prob", "Softmax", "conv") + layer("best", "ArgMax", "prob"), "data", 4, True),
         ("", "data", 10, False),
         ("", "m", 10, True),
     ],

@@ -4,14 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from caffe2onnx.caffe.net import Net
+from caffe2onnx.caffe.net import Layer, Net
 from caffe2onnx.conversion.darknet_cfg import read_heads
 from caffe2onnx.errors import Error
 from caffe2onnx.results.findings import may_count_classes
 from caffe2onnx.zoo.discovery.outline import Outline
-
-# What follows a Softmax without changing what its values mean.
-_PASSING_ON = ("Reshape", "Flatten", "Permute", "Split", "ArgMax")
 
 
 @dataclass(frozen=True)
@@ -41,11 +38,16 @@ def _softmax_sizes(net: Net) -> set[int]:
     producers, sizes = net.producers(), set()
     for output in net.outputs:
         layer = producers.get(output)
-        while layer and layer.type in _PASSING_ON:
+        while layer and _keeps_the_classes(layer):
             layer = producers.get(layer.bottoms[0])
         if layer and layer.type == "Softmax":
             sizes.add(net.shapes[layer.tops[0]][layer.softmax_param.axis])
     return {size for size in sizes if isinstance(size, int) and size > 1}
+
+
+def _keeps_the_classes(layer: Layer) -> bool:
+    """It only moves the values of its one bottom, or chooses among them as ArgMax does."""
+    return len(layer.bottoms) == 1 and (layer.traits.rearranges or layer.traits.decision == "exact")
 
 
 def _darknet_classes(net: Net, cfgs: Sequence[Path]) -> set[int]:
