@@ -2,15 +2,15 @@
 
 import hashlib
 import json
-import threading
 from contextlib import nullcontext
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler
 
 import pytest
 
 from caffe2onnx.zoo.manifest import read_manifest
 from caffe2onnx.zoo.store import Store
 from cases import ROOT
+from loopback import serving
 from running import cli
 
 FILES = {name: (ROOT / "examples/shapes-ssd" / name).read_bytes() for name in ("deploy.prototxt", "weights.caffemodel")}
@@ -37,14 +37,8 @@ class Handler(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def server(monkeypatch):
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.requests = []
-        thread = threading.Thread(target=server.serve_forever, args=(0.01,))
-        thread.start()
+    with serving(Handler, monkeypatch) as server:
         yield server
-        server.shutdown()
-        thread.join()
 
 
 @pytest.fixture

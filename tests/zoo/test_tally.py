@@ -3,15 +3,15 @@
 import hashlib
 import re
 import sys
-import threading
 from functools import partial
-from http.server import HTTPServer, SimpleHTTPRequestHandler
+from http.server import SimpleHTTPRequestHandler
 
 import pytest
 import wild_tally
 from sample_files import INDEXES, Sample, obtain, read_index
 
 from cases import SHARED, needs_shared
+from loopback import serving
 from nets import inputs, layer, write_net
 
 COMMIT = "0123456789" * 4
@@ -26,14 +26,8 @@ class Handler(SimpleHTTPRequestHandler):
 
 @pytest.fixture
 def server(tmp_path, monkeypatch):
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    with HTTPServer(("127.0.0.1", 0), partial(Handler, directory=tmp_path / "served")) as server:
-        server.requests = []
-        thread = threading.Thread(target=server.serve_forever, args=(0.01,))
-        thread.start()
+    with serving(partial(Handler, directory=tmp_path / "served"), monkeypatch) as server:
         yield server
-        server.shutdown()
-        thread.join()
 
 
 @pytest.fixture
