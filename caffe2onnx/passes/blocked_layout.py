@@ -5,10 +5,12 @@ around any other the values are copied out of it and back. A wrong prediction co
 """
 
 from caffe2onnx.graph.model import Graph, Node, Value
-from caffe2onnx.tensor import FLOAT
+from caffe2onnx.tensor import FLOAT, Tensor
 
 BLOCK = 16
-"""The channels in a block with AVX-512, and a multiple of those with AVX2."""
+"""The channels in a block with AVX-512."""
+SMALL_BLOCK = 8
+"""The channels in a block with AVX2."""
 ALIGNMENT = 4
 """A convolution pads its input to whole blocks only if the channels are a multiple of this."""
 
@@ -31,6 +33,14 @@ def is_feature_map(x: Value) -> bool:
 
 def channels(x: Value) -> int:
     return int(x.shape[1])
+
+
+def plain_filters(node: Node) -> Tensor | None:
+    """The stored weights, if the node is a convolution of a feature map in one group."""
+    if node.op != "Conv" or node.attributes.get("group", 1) != 1:
+        return None
+    x, weights = node.inputs[:2]
+    return weights.constant if x and weights and is_feature_map(x) else None
 
 
 def _gives_blocks(node: Node, blocked: set[Value]) -> bool:

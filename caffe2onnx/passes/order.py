@@ -10,6 +10,7 @@ from caffe2onnx.options import Options
 from caffe2onnx.passes.folding import fold_affine_layers
 from caffe2onnx.passes.half_weights import with_half_weights_checked
 from caffe2onnx.passes.int8_forms import fold_stride_into_channels, normalize_by_convolution
+from caffe2onnx.passes.narrow_heads import join_narrow_heads
 from caffe2onnx.passes.opencv import for_opencv
 from caffe2onnx.passes.partial_blocks import split_off_partial_blocks
 from caffe2onnx.passes.rectifiers import keep_rectifiers_blocked, spell_out_prelu
@@ -54,6 +55,7 @@ PASSES: list[NetPass | GraphPass] = [
     GraphPass(with_limits_checked, lambda options: options.target == "tensorrt"),
     GraphPass(zero_subnormal_weights, _is_tuned_for_cpu),
     GraphPass(spell_out_softmax, _is_tuned_for_cpu),
+    GraphPass(join_narrow_heads, _is_tuned_for_cpu),
     # Before the rectifiers, since it puts a sum between a convolution and its LeakyRelu.
     GraphPass(split_off_partial_blocks, _is_tuned_for_cpu),
     GraphPass(keep_rectifiers_blocked, _is_tuned_for_cpu),

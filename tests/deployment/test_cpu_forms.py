@@ -56,6 +56,18 @@ def lenet_like(folder, kernel=5):
     return write_net(folder, text, weights)
 
 
+def heads_net(folder):
+    """As MTCNN's first stage: a convolution over 10 channels, and two narrow heads, of which one has no bias."""
+    text = inputs(data=(2, 10, 9, 11)) + convolution("conv", "data", 16, 3) + convolution("score", "conv", 2)
+    text += convolution("box", "conv", 4, more="bias_term: false")
+    weights = {
+        "conv": [normal(16, 10, 3, 3), normal(16)],
+        "score": [normal(2, 16, 1, 1), normal(2)],
+        "box": [normal(4, 16, 1, 1)],
+    }
+    return write_net(folder, text, weights)
+
+
 def copies_out_of_blocks(model, folder):
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
@@ -123,6 +135,49 @@ def test_only_a_heavy_convolution_is_split(tmp_path, kernel, convolutions):
     assert_matches(run(model, feed)["conv"], run(convert(*files, outputs=["conv"], optimize=False), feed)["conv"])
 
 
+@pytest.mark.parametrize(
+    ("channels", "kernel", "convolutions"),
+    [(9, 3, 2), (15, 3, 2), (35, 5, 2), (10, 1, 1), (7, 3, 1), (12, 3, 1)],
+)
+def test_a_window_over_an_odd_count_of_channels_is_split(tmp_path, channels, kernel, convolutions):
+    x, filters, bias = normal(2, channels, 9, 11), normal(8, channels, kernel, kernel), normal(8)
+    text = inputs(data=x.shape) + convolution("out", "data", 8, kernel, "stride: 2")
+    model = convert(*write_net(tmp_path, text, {"out": [filters, bias]}))
+    assert operators(model).count("Conv") == convolutions
+    windows = np.lib.stride_tricks.sliding_window_view(x, (kernel, kernel), axis=(2, 3))[:, :, ::2, ::2]
+    want = np.einsum("ncyxhw,ochw->noyx", windows, filters) + bias.reshape(-1, 1, 1)
+    assert_matches(run(model, {"data": x})["out"], want)
+
+
+@pytest.mark.parametrize("dynamic", [None, "all"])
+def test_narrow_heads_share_a_convolution(tmp_path, dynamic):
+    files, feed = heads_net(tmp_path), {"data": normal(2, 10, 9, 11)}
+    model = convert(*files, dynamic=dynamic)
+    assert operators(model).count("Slice") == 2
+    assert [output.name for output in model.graph.output] == [
+        output.name for output in convert(*files, optimize=False).graph.output
+    ]
+    got, want = run(model, feed), run(convert(*files, optimize=False), feed)
+    for name in ("score", "box"):
+        assert_matches(got[name], want[name])
+
+
+OTHER_HEADS = {
+    "too wide": convolution("box", "data", 7),
+    "another kernel": convolution("box", "data", 4, 3),
+    "another stride": convolution("box", "data", 4, more="stride: 2"),
+    "in groups": convolution("box", "data", 4, more="group: 2"),
+    "of a later value": layer("relu", "ReLU") + convolution("box", "relu", 4),
+    "with an activation": convolution("box", "data", 4) + layer("relu", "ReLU", "box"),
+}
+
+
+@pytest.mark.parametrize("other", OTHER_HEADS.values(), ids=OTHER_HEADS)
+def test_unlike_heads_stay_apart(tmp_path, other):
+    text = inputs(data=(1, 16, 6, 7)) + convolution("score", "data", 2) + other
+    assert operators(convert(*write_net(tmp_path, text), random_weights=True)).count("Conv") == 2
+
+
 def test_only_subnormal_weights_become_zero(tmp_path):
     weights = np.float32([1e-39, -1e-45, 1.2e-38, -1e-30, 1, np.finfo(np.float32).smallest_normal])
     text = inputs(data=(1, 6, 1, 1)) + convolution("out", "data", 1, more="bias_term: false")
@@ -138,7 +193,7 @@ def test_other_destinations_keep_the_plain_forms(tmp_path, options):
     assert (found.count("Conv"), found.count("Softmax"), found.count("BatchNormalization")) == (1, 1, 0)
 
 
-@pytest.mark.parametrize("net", [lenet_like, residual_net])
+@pytest.mark.parametrize("net", [lenet_like, residual_net, heads_net])
 def test_every_layer_can_still_be_validated(tmp_path, net):
     files = net(tmp_path)
     report = caffe2onnx.validate(*files)
