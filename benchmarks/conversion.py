@@ -7,7 +7,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +20,8 @@ from caffe2onnx import convert_to_file
 OURS = [sys.executable, "-m", "caffe2onnx"]
 ROUNDS = 5
 Command = Sequence[str | Path]
+WriteNet = Callable[[int], list[Path]]
+"""Writes a net with the weights of a seed, always to the same two paths."""
 
 
 class Cost(NamedTuple):
@@ -37,10 +40,11 @@ def cost(command: Command) -> Cost:
         return Cost(time.perf_counter() - started, int(report.read()) * 1024 / 1e6)
 
 
-def median_costs(commands: dict[str, Command], output: Path) -> dict[str, Cost]:
-    """The commands take turns, to share any noise. Each finds the output's folder empty and the disk idle."""
+def median_costs(commands: dict[str, Command], write_net: WriteNet, output: Path) -> dict[str, Cost]:
+    """The commands take turns, on new weights in each round. Each finds the output's folder empty and the disk idle."""
     costs: dict[str, list[Cost]] = {name: [] for name in commands}
-    for _ in range(ROUNDS):
+    for seed in range(ROUNDS):
+        write_net(seed)
         for name, command in commands.items():
             os.sync()
             costs[name].append(cost(command))
@@ -69,12 +73,13 @@ def peer_command(python: str, files: Sequence[Path], output: Path) -> Command:
     ]
 
 
-def rows_against_copy(net: str, files: Sequence[Path], output: Path, peer_python: str | None = None) -> Iterator[Row]:
+def rows_against_copy(net: str, write_net: WriteNet, output: Path, peer_python: str | None = None) -> Iterator[Row]:
+    files = write_net(0)
     weights = files[1]
     commands = {"`cp`": ["cp", "--reflink=never", weights, output], "caffe2onnx": our_command(files, output)}
     if peer_python:
         commands["asiryan/caffe2onnx"] = peer_command(peer_python, files, output)
-    costs = median_costs(commands, output)
+    costs = median_costs(commands, write_net, output)
     for name, found in costs.items():
         work = f"{net} ({weights.stat().st_size / 1e6:,.0f} MB): {name}"
         yield [work, *found.cells(), ratio(found.seconds, costs["`cp`"].seconds)]
@@ -83,14 +88,15 @@ def rows_against_copy(net: str, files: Sequence[Path], output: Path, peer_python
 
 def process_rows(folder: Path, output: Path, peer_python: str | None) -> Iterator[Row]:
     yield ["Whole process", "Seconds", "Peak memory, MB", "Time against `cp`"]
+    write_small = partial(write_chain, folder, layers=4)
     small = {
         "`caffe2onnx --help`": [*OURS, "--help"],
-        "Start-up: converting 4 layers": our_command(write_chain(folder, layers=4), output),
+        "Start-up: converting 4 layers": our_command(write_small(0), output),
     }
-    for name, found in median_costs(small, output).items():
+    for name, found in median_costs(small, write_small, output).items():
         yield [name, *found.cells(), ""]
-    yield from rows_against_copy("VGG-16", write_vgg16(folder), output, peer_python)
-    yield from rows_against_copy("A net past 2 GiB", write_past_two_gib(folder), output)
+    yield from rows_against_copy("VGG-16", partial(write_vgg16, folder), output, peer_python)
+    yield from rows_against_copy("A net past 2 GiB", partial(write_past_two_gib, folder), output)
 
 
 def seconds_in_process(files: Sequence[Path], output: Path) -> float:
@@ -102,8 +108,10 @@ def seconds_in_process(files: Sequence[Path], output: Path) -> float:
 def growth_rows(folder: Path, output: Path) -> Iterator[Row]:
     """Start-up varies by about as much as a small net takes, so growth is timed without it."""
     yield ["Growth", "1,000 layers", "10,000 layers", "Ratio"]
-    chains = [write_chain(folder, layers) for layers in (1_000, 10_000)]
-    rounds = [[seconds_in_process(files, output) for files in chains] for _ in range(ROUNDS)]
+    rounds = []
+    for seed in range(ROUNDS):
+        chains = [write_chain(folder, seed, layers) for layers in (1_000, 10_000)]
+        rounds.append([seconds_in_process(files, output) for files in chains])
     small, large = map(statistics.median, zip(*rounds, strict=True))
     yield ["Seconds, without start-up", shown(small), shown(large), ratio(large, small)]
     small, large = (cost(our_command(files, output)).megabytes for files in chains)

@@ -14,7 +14,7 @@ from nets import layer, stored_layer
 Layer = tuple[str, str, list[tuple[int, ...]]]
 
 
-def write_vgg16(folder: Path) -> list[Path]:
+def write_vgg16(folder: Path, seed: int) -> list[Path]:
     def layers() -> Iterator[Layer]:
         bottom, channels = "data", 3
         for stage, (count, outputs) in enumerate([(2, 64), (2, 128), (3, 256), (3, 512), (3, 512)], 1):
@@ -27,16 +27,16 @@ def write_vgg16(folder: Path) -> list[Path]:
         yield from (_dense("fc7", "fc6", 4096, 4096), _in_place("fc7", "ReLU"), _dense("fc8", "fc7", 4096, 1000))
         yield layer("prob", "Softmax", "fc8"), "", []
 
-    return _write(folder / "vgg16", (1, 3, 224, 224), layers())
+    return _write(folder / "vgg16", (1, 3, 224, 224), layers(), seed)
 
 
-def write_past_two_gib(folder: Path) -> list[Path]:
+def write_past_two_gib(folder: Path, seed: int) -> list[Path]:
     names = ["data", *(f"fc{index}" for index in range(9))]
     layers = (_dense(name, names[at], 8192, 8192) for at, name in enumerate(names[1:]))
-    return _write(folder / "large", (1, 8192, 1, 1), layers)
+    return _write(folder / "large", (1, 8192, 1, 1), layers, seed)
 
 
-def write_chain(folder: Path, layers: int) -> list[Path]:
+def write_chain(folder: Path, seed: int, layers: int) -> list[Path]:
     def blocks() -> Iterator[Layer]:
         names = ["data", *(f"conv{index}" for index in range(layers // 4))]
         for at, name in enumerate(names[1:]):
@@ -44,7 +44,7 @@ def write_chain(folder: Path, layers: int) -> list[Path]:
             yield from (_in_place(name, "BatchNorm", (8,), (8,), (1,)), _in_place(name, "Scale", (8,)))
             yield _in_place(name, "ReLU")
 
-    return _write(folder / f"chain{layers}", (1, 8, 16, 16), blocks())
+    return _write(folder / f"chain{layers}", (1, 8, 16, 16), blocks(), seed)
 
 
 def _convolution(name: str, bottom: str, channels: int, outputs: int) -> Layer:
@@ -61,12 +61,9 @@ def _in_place(blob: str, layer_type: str, *shapes: tuple[int, ...]) -> Layer:
     return layer(f"{blob}_{layer_type}", layer_type, blob, tops=blob), f"{blob}_{layer_type}", list(shapes)
 
 
-def _write(stem: Path, shape: tuple[int, ...], layers: Iterable[Layer]) -> list[Path]:
-    prototxt, caffemodel, random = (
-        stem.with_suffix(".prototxt"),
-        stem.with_suffix(".caffemodel"),
-        np.random.default_rng(0),
-    )
+def _write(stem: Path, shape: tuple[int, ...], layers: Iterable[Layer], seed: int) -> list[Path]:
+    prototxt, caffemodel = stem.with_suffix(".prototxt"), stem.with_suffix(".caffemodel")
+    random = np.random.default_rng(seed)
     with prototxt.open("w") as definition, caffemodel.open("wb") as weights:
         definition.write('input: "data"\n' + "".join(f"input_dim: {size}\n" for size in shape))
         for text, name, shapes in layers:
